@@ -1,0 +1,1 @@
+"""From raw readings to network inputs; training and scoring share this code."""

@@ -1,0 +1,1 @@
+"""Sensor logs: reading them, cutting them into lives, storing and simulating them."""

@@ -1,0 +1,1 @@
+"""Networks, their loss and calibration, and the saved model."""
