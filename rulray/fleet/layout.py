@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import zoneinfo
+from dataclasses import dataclass, fields
+
+from rulray.errors import RulrayError
+
+CHOICES = {"format": ("cmapss",), "date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ",")}
 
 
 @dataclass(frozen=True)
@@ -18,3 +23,21 @@ class Layout:
     date_order: str | None = None  # `dmy`, `mdy` or `ymd`, where dates read two ways
     decimal: str | None = None  # `.` or `,`, where numbers read two ways
     sheet: str | None = None  # the Excel sheet
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
+            if value is None:
+                continue
+            if not isinstance(value, str) or not value.strip():
+                raise RulrayError(f"{flag} cannot be {value!r}. Give a name, or leave it out.")
+            if field.name in CHOICES and value not in CHOICES[field.name]:
+                choices = " or ".join(map(repr, CHOICES[field.name]))
+                raise RulrayError(f"{flag} cannot be {value!r}. Give {choices}, or leave it out.")
+        if self.timezone:
+            try:
+                zoneinfo.ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError) as error:
+                raise RulrayError(
+                    f"--timezone {self.timezone} is not a known zone. Give one such as Europe/Berlin or UTC."
+                ) from error
