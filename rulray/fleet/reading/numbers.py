@@ -151,5 +151,5 @@ def as_names(sheet: Sheet, name: str) -> pa.Array:
 def as_categories(sheet: Sheet, name: str) -> pa.Array:
     """Like `as_names`, with null for a marker such as `?`, and `1` for the text `1.0`."""
     coded = as_names(sheet, name).dictionary_encode()
-    names = pc.replace_substring_regex(coded.dictionary, r"^(-?\d+)[.,]0+$", r"\1")
+    names = pc.replace_substring_regex(coded.dictionary, r"^(-?\d+)(\.0+|,00?)$", r"\1")
     return pc.if_else(pc.is_in(pc.utf8_lower(names), NO_CATEGORY), None, names).take(coded.indices)

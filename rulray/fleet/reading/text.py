@@ -133,7 +133,10 @@ def _parse_body(
             pa.BufferReader((body + "\n").encode()),
             pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
-                separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
