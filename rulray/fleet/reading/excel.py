@@ -32,7 +32,8 @@ def read_excel(location: Location, layout: Layout, words: Collection[str], marks
             raise RulrayError(
                 f"{source} has no sheet {layout.sheet}. It has {some(book.sheet_names)}. Check --sheet."
             )
-        tabs = {name: book.get_sheet_by_name(name) for name in ([named] if named else book.sheet_names)}
+        names = [named] if named else book.sheet_names
+        tabs = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except CalamineError as error:
         raise RulrayError(f"{source} is damaged or not a workbook ({error}). Save it again.") from error
     heads = {

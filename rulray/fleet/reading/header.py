@@ -14,7 +14,8 @@ from rulray.fleet.reading.roles import word
 from rulray.fleet.reading.sheet import Sheet, check_names, flags, is_text, key
 
 HEAD_ROWS = 100  # the header lies within these
-SUMMARY = re.compile(r"(grand ?|sub)?totals?:?|sum|summe|average|mean|min|max|count", re.I)
+TOTAL = re.compile(r"(grand ?|sub)?totals?:?", re.I)
+SUMMARY = re.compile(rf"{TOTAL.pattern}|sum|average|mean|min|max|count", re.I)
 _DATUM = re.compile(r"[-+]?[.,]?\d[\d\s.,:/+\-TZeE]*")
 
 
@@ -63,6 +64,7 @@ def no_header(source: str) -> RulrayError:
 
 def drop_furniture(sheet: Sheet, anchor: str) -> Sheet:
     """Without repeated headers, units of measure, totals and footers: rows with no digit under `anchor`."""
+    sheet = _drop_total(sheet)
     column = sheet.columns[anchor]
     if not is_text(column) and not column.null_count:
         return sheet
@@ -71,7 +73,7 @@ def drop_furniture(sheet: Sheet, anchor: str) -> Sheet:
         return sheet
     start, end = np.flatnonzero(dated)[[0, -1]]
     keep = np.ones(len(dated), bool)
-    for index in np.flatnonzero(~dated):
+    for index in np.flatnonzero(~dated).tolist():
         cells = [str(c[index].as_py()) for c in sheet.columns.values() if c[index].is_valid]
         if not cells or key(str(column[index].as_py())) == key(anchor):
             keep[index] = False
@@ -82,6 +84,17 @@ def drop_furniture(sheet: Sheet, anchor: str) -> Sheet:
             keep[index] = False
             sheet.notes.append(f"row {sheet.rows[index]} ({cells[0][:30]}) is not data and was skipped")
     return sheet.keep(keep)
+
+
+def _drop_total(sheet: Sheet) -> Sheet:
+    """A closing row of sums may have summed the times too."""
+    labels = next(iter(sheet.columns.values()))
+    if not is_text(labels) or len(labels) < 2 or not TOTAL.fullmatch(labels[-1].as_py() or ""):
+        return sheet
+    if pc.equal(labels, labels[-1]).true_count > 1:
+        return sheet
+    sheet.notes.append(f"row {sheet.rows[-1]} ({labels[-1]}) is not data and was skipped")
+    return sheet.keep(sheet.rows != sheet.rows[-1])
 
 
 def _names_a_unit(sheet: Sheet, index: int) -> bool:

@@ -60,4 +60,4 @@ def _drop_keyless(sheet: Sheet, lacking: dict[str, np.ndarray]) -> Sheet:
     if partial.any():
         row, count = sheet.rows[partial.argmax()], partial.sum()
         sheet.notes.append(f"skipped rows with no readings and no unit or time ({count:,}, from row {row})")
-    return sheet.keep(~masks.any(axis=0))
+    return sheet.keep(masks.sum(axis=0) == 0)

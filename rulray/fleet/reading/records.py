@@ -90,8 +90,10 @@ def _truth_sheet(location: Location) -> Sheet:
     lines = {number: line.strip('\t ,;"') for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     if not lines or not is_datum(next(iter(lines.values()))):
         return parse_text(str(location), text, header_words(Layout()) | RULS)
+    # `1,112` above `2,98` is a table that lost its header, not decimal commas.
+    paired = all(line.startswith(f"{unit},") for unit, line in enumerate(lines.values(), 1))
     for number, line in lines.items():
-        if not re.fullmatch(r"[\d.,eE+-]+", line):
+        if paired or not re.fullmatch(r"[\d.,eE+-]+", line):
             raise RulrayError(
                 f"{location}, row {number}: {line[:30]!r} is not one number. "
                 "Give one number a line, or a header with the columns unit and rul."
