@@ -15,13 +15,14 @@ NO_CATEGORY = pa.array(["?", "n/a", "#n/a", "nan", "null", "<na>"])
 MISSING = r"^([-–—?.*]+|n\.?/?a\.?|<na>|nan|nat|null|none|nil|missing|[-+]?inf(inity)?|#.*[!?a])$"
 # What historians write in place of a reading. However often it occurs, the column is still a sensor.
 STATUS = r"^(bad.*|.*timeout|.*fail(ed)?|err(or)?|no ?data|pt created|not connect.*|(over|under) ?range)$"
-MEASURE = r"^(?P<number>[-+]?[\d.,]*\d)(?P<measure> ?[%°].*| \pL\S*)$"
+MEASURE = r"^(?P<number>[-+]?[\d.,]*\d)(?P<measure> ?[%°]\S*| \pL\S*)$"
 PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 TWO_WAYS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 SPELLING = {
     ".": r"^[-+]?(\d*\.\d+(e[-+]?\d+)?|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)$",
     ",": r"^[-+]?(\d*,\d+(e[-+]?\d+)?|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)$",
 }
+GIVE_MARK = "Give the decimal mark with --decimal . or --decimal ,"
 RESPELLINGS = (
     ("^[−–]", "-"),
     (r"(\d)[ '’](\d{3})", r"\1\2"),
@@ -41,8 +42,8 @@ def is_number(column: pa.Array) -> bool:
 class Numbers:
     """Reads the columns of one sheet, which share a decimal mark."""
 
-    def __init__(self, sheet: Sheet, decimal: str | None) -> None:
-        self.sheet, self._decimal = sheet, decimal
+    def __init__(self, sheet: Sheet, decimal: str | None, remedy: str = GIVE_MARK) -> None:
+        self.sheet, self._decimal, self._remedy = sheet, decimal, remedy
 
     def read(self, name: str, part: Sheet | None = None, *, force: bool = True) -> pa.Array | None:
         """Column `name` of the sheet, or of a `part` of it, as float64 with null or NaN where it is missing.
@@ -95,8 +96,7 @@ class Numbers:
         if mark is None and not self.sheet.semicolons:
             doubtful = pc.and_(doubtful, _like(text, ","))
         if mark is None and doubtful.true_count:
-            problem = "can be read two ways. Give the decimal mark with --decimal . or --decimal ,"
-            raise sheet.fault(name, first(doubtful), problem)
+            raise sheet.fault(name, first(doubtful), f"can be read two ways. {self._remedy}")
         return mark or "."
 
     def _mark(self, text: pa.Array) -> str | None:

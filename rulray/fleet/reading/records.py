@@ -64,7 +64,9 @@ def read_truth(location: Location, units: Sequence[str]) -> np.ndarray:
             f"{location} has no rul column. Give the columns unit and rul, or one number a line."
         )
     sheet = drop_furniture(sheet, rul)
-    read = Numbers(sheet, None).read(rul)
+    read = Numbers(sheet, None, "Write it with no thousands mark, or with other than three decimals.").read(
+        rul
+    )
     assert read is not None
     values = read.to_numpy(zero_copy_only=False)
     if not (values >= 0).all():
@@ -79,7 +81,10 @@ def read_truth(location: Location, units: Sequence[str]) -> np.ndarray:
         if truth.setdefault(name, value) != value:
             raise RulrayError(f"{location}, row {row}: unit {name} has a second, different rul. Remove one.")
     if absent := [name for name in units if name not in truth]:
-        raise RulrayError(f"{location} has no rul for the units {some(absent)}. Add a row for each.")
+        raise RulrayError(
+            f"{location} has no rul for the units {some(absent)}. It names {some(truth) or 'none'}. "
+            "Add a row for each, spelled as in the fleet."
+        )
     return np.array([truth[name] for name in units], np.float64)
 
 

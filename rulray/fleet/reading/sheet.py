@@ -37,7 +37,7 @@ class Sheet:
 
     def fault(self, name: str, index: int, problem: str) -> RulrayError:
         """An error about one cell: `FILE, row 7: 'x' in column NAME` and then `problem`."""
-        value = str(self.columns[name][index].as_py())[:60]
+        value = str(cell)[:60] if (cell := self.columns[name][index]).is_valid else ""
         return RulrayError(f"{self.source}, row {self.rows[index]}: {value!r} in column {name} {problem}")
 
 
