@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from rulray.errors import RulrayError, some
 from rulray.fleet.layout import Layout
 from rulray.fleet.reading import excel
 from rulray.fleet.reading.cells import read_sheet
+from rulray.fleet.reading.frames import frame_sheet
 from rulray.fleet.reading.header import drop_furniture, is_datum
 from rulray.fleet.reading.keys import read_keys
 from rulray.fleet.reading.numbers import Numbers, as_names
@@ -23,6 +25,9 @@ from rulray.fleet.reading.roles import find_roles, header_words, unit_column, us
 from rulray.fleet.reading.sheet import Sheet, find, first, plain
 from rulray.fleet.reading.text import parse_text, read_text
 from rulray.storage import Location
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 EVENTS = {"event", "eventtype", "type", "kind"}
 RULS = {"rul", "truerul", "remaininglife", "remainingusefullife"}
@@ -33,7 +38,15 @@ def read_events(location: Location, layout: Layout) -> pa.Table:
 
     `layout` describes the logs, so its column names count only where this file has them too.
     """
-    sheet = read_sheet(location, replace(layout, sheet=None), EVENTS)
+    return _events(read_sheet(location, replace(layout, sheet=None), EVENTS), layout)
+
+
+def events_from_frame(frame: pd.DataFrame, layout: Layout) -> pa.Table:
+    """`read_events` for a frame in memory."""
+    return _events(replace(frame_sheet(frame, layout), source="events"), layout)
+
+
+def _events(sheet: Sheet, layout: Layout) -> pa.Table:
     names = list(sheet.columns)
     event = find(names, "event") or usual(sheet.source, names, EVENTS, "event")
     has_time = layout.time and all(find(names, part) for part in layout.time.split(","))
@@ -41,13 +54,13 @@ def read_events(location: Location, layout: Layout) -> pa.Table:
     roles = find_roles(sheet.source, names, replace(layout, tag=None, value=None)) if event else None
     if event is None or roles is None or roles.unit is None:
         raise RulrayError(
-            f"{location} needs the columns unit, time and event. It has {some(names, 8)}. Rename them."
+            f"{sheet.source} needs the columns unit, time and event. It has {some(names, 8)}. Rename them."
         )
     keyed = read_keys(sheet, replace(roles, tag=None, value=None), layout)
     kinds = pc.utf8_lower(pc.utf8_normalize(as_names(keyed.sheet, event), "NFKC"))
     if kinds.null_count:
         row = keyed.sheet.rows[first(kinds.is_null())]
-        raise RulrayError(f"{location}, row {row}: {event} is missing. Write failure or maintenance.")
+        raise RulrayError(f"{sheet.source}, row {row}: {event} is missing. Write failure or maintenance.")
     unknown = pc.invert(pc.is_in(kinds, pa.array(["failure", "maintenance"])))
     if unknown.true_count:
         raise keyed.sheet.fault(event, first(unknown), "is not an event. Write failure or maintenance.")
