@@ -1,0 +1,95 @@
+"""Which sensor of a source to forecast, and its series read without a cluster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from rulray.errors import RulrayError, some
+from rulray.fleet.clock import Clock, time_kind
+from rulray.fleet.lives import Lives
+from rulray.fleet.reading.cells import read_sheet
+from rulray.fleet.reading.logs import DAY, Log, read_log, sheet_log
+from rulray.fleet.reading.roles import NoTimeError
+from rulray.fleet.reading.sheet import find
+from rulray.fleet.rows import Columns, join_rows, to_rows
+from rulray.fleet.source import Source
+from rulray.forecasting.grid import Grid, parse_step
+from rulray.forecasting.units import Extraction
+
+
+@dataclass(frozen=True)
+class Input:
+    source: Source
+    columns: Columns
+    extraction: Extraction
+    first: Log | None  # the first file of a source that was not imported
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader assumed about the first file. That a series has no unit column is no news."""
+        return [note for note in self.first.notes if "no unit column" not in note] if self.first else []
+
+    def lives(self) -> Lives:
+        """Every unit, read in this process."""
+        clock = self.extraction.clock
+        cutter = self.source.cutter(self.columns, clock)
+        if self.first and len(self.source.files) == 1 and not self.source.days:
+            table = self.first.table
+            table = table.select(
+                [n for n in table.column_names if n in ("unit", "time", DAY, *self.columns.names)]
+            )
+            return cutter.cut(to_rows(table, clock.kind, self.source.name))
+        reader = self.source.reader(self.columns, clock)
+        return cutter.cut(join_rows(reader.read(batch) for batch in self.source.batches()))
+
+
+def open_input(source: Source, sensor: str | None, resample: str | None, only: str | None) -> Input:
+    first, running, categories = None, None, tuple[str, ...]()
+    if source.manifest:
+        clock, stored = source.manifest.clock, source.manifest.columns
+        names = [name for name in stored.numbers if name != stored.running]
+        running, categories = (
+            stored.running,
+            tuple(name for name in stored.categories if name == stored.running),
+        )
+    else:
+        first = _first_log(source)
+        clock = Clock(time_kind(first.table["time"].type))
+        fields = list(first.table.schema)[2:]
+        names = [field.name for field in fields if pa.types.is_floating(field.type) and field.name != DAY]
+    chosen = names[0] if sensor is None and len(names) == 1 else find(names, sensor)
+    if not names:
+        raise RulrayError(f"{source.name} has no column of numbers to forecast. Check the file.")
+    if chosen is None:
+        problem = f"has no sensor {sensor}" if sensor else "has several sensors"
+        raise RulrayError(f"{source.name} {problem}. Choose one of {some(names, 8)} with --sensor.")
+    grid = (
+        parse_step(resample, clock.kind)
+        if resample
+        else Grid(clock.kind, clock.step)
+        if clock.resample
+        else None
+    )
+    extraction = Extraction(chosen, clock, grid, source.layout.timezone, only)
+    return Input(source, Columns((chosen,), (), running, categories), extraction, first)
+
+
+def _first_log(source: Source) -> Log:
+    for batch in source.batches():
+        for piece in batch:
+            try:
+                log = read_log(piece.location, source.layout, row_groups=piece.row_groups)
+            except NoTimeError:
+                # A single column of values is a series too, at the steps 1, 2, 3 ...
+                sheet = read_sheet(piece.location, source.layout, ())
+                if len(sheet.columns) > 1 or len(source.files) > 1:
+                    raise
+                steps = pa.array(np.arange(1, len(sheet.rows) + 1))
+                log = sheet_log(replace(sheet, columns={"time": steps, **sheet.columns}), source.layout)
+                log.notes.append("no time column: the rows are the steps 1, 2, 3 ...")
+            if len(log.table):
+                return log
+    raise RulrayError(f"{source.name} has no readings. Check the export.")

@@ -1,0 +1,117 @@
+"""Everything that one series gives: the choice of method, its forecast, and its errors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rulray.errors import RulrayError
+from rulray.forecasting.backtest import Errors, backtest, measure
+from rulray.forecasting.grid import Grid, Series, filled
+from rulray.forecasting.methods import run_method
+from rulray.forecasting.path import Path, UnfitError, need
+from rulray.forecasting.saved import Base
+from rulray.forecasting.settings import ForecastSettings
+from rulray.forecasting.structure import find_season
+
+AS_SAVED, TUNED, AFRESH = "base", "fine-tuned", "afresh"
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: ForecastSettings
+    base: Base | None = None
+    backtest: bool = False
+    holdout: bool = False  # hide the last `horizon` steps, and forecast those
+
+    def __post_init__(self) -> None:
+        if self.settings.strategy == "one-step" and self.settings.horizon > 1 and not self.holdout:
+            raise RulrayError(
+                "--strategy one-step needs each real value before it forecasts the next. "
+                "Give --horizon 1 or --holdout, or choose recursive or direct."
+            )
+
+
+@dataclass(frozen=True)
+class Outlook:
+    history: np.ndarray  # [steps] what the method saw, NaN in gaps
+    grid: Grid  # its `last` is the end of `history`
+    path: Path
+    season: int
+    backtests: dict[str, Errors] = field(default_factory=dict)
+    actual: np.ndarray | None = None  # [horizon] what was held out
+    holdout: Errors | None = None
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.grid.times(np.arange(1, len(self.path.forecast) + 1))
+
+
+def look_ahead(series: Series, request: Request) -> Outlook:
+    settings, values, grid, actual = request.settings, series.values, series.grid, None
+    if request.holdout:
+        need(values, settings.horizon + 2, f"holding out {settings.horizon} steps")
+        values, actual = values[: -settings.horizon], values[-settings.horizon :]
+        grid = replace(grid, last=float(grid.times(np.array([-settings.horizon]))[0]))
+    settings = replace(settings, season=settings.season or _season(values, grid, settings))
+    backtests = {}
+    if settings.method == "auto":
+        backtests = _contest(
+            values, {method: (replace(settings, method=method), None) for method in settings.among}
+        )
+        path = _best_path(values, settings, backtests)
+    else:
+        path = run_method(values, settings, request.base, actual)
+        if request.base and settings.epochs != 0:
+            backtests = _contest(values, _transfers(settings, request.base))
+        elif request.backtest:
+            backtests = {settings.method: backtest(values, settings, request.base)}
+    season = settings.season or 1
+    holdout = None if actual is None else measure(values, actual, [path], season)
+    return Outlook(values, grid, path, season, backtests, actual, holdout)
+
+
+def _season(values: np.ndarray, grid: Grid, settings: ForecastSettings) -> int:
+    """A method that was asked to be seasonal gets the calendar's season, even where the data show none."""
+    found = find_season(filled(values), grid.seasons)
+    asked = (
+        settings.method == "seasonal-naive"
+        or settings.gamma is not None
+        or settings.seasonal not in (None, "none")
+        or any(settings.seasonal_order or ())
+    )
+    return grid.seasons[0] if found == 1 and asked and grid.seasons else found
+
+
+Entries = dict[str, tuple[ForecastSettings, Base | None]]
+
+
+def _contest(values: np.ndarray, entries: Entries) -> dict[str, Errors]:
+    """The backtests of those that can be fitted, best first."""
+    results = {}
+    for name, (settings, base) in entries.items():
+        try:
+            results[name] = backtest(values, settings, base)
+        except UnfitError:
+            continue
+    return dict(sorted(results.items(), key=lambda item: item[1].rmse))
+
+
+def _best_path(values: np.ndarray, settings: ForecastSettings, backtests: dict[str, Errors]) -> Path:
+    """With too little history for a backtest, the first of the methods that can be fitted."""
+    failures = []
+    for method in backtests or settings.among:
+        try:
+            return run_method(values, replace(settings, method=method))
+        except UnfitError as error:
+            failures.append(error)
+    raise failures[0]
+
+
+def _transfers(settings: ForecastSettings, base: Base) -> Entries:
+    entries: Entries = {TUNED: (settings, base), AFRESH: (settings, None)}
+    own = base.network.settings(replace(settings, strategy=None, epochs=0))
+    if settings.strategy == "one-step" and own.strategy == "recursive":
+        own = replace(own, strategy="one-step")
+    return {**entries, AS_SAVED: (own, replace(base, new_head=False))}
