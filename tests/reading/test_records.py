@@ -1,10 +1,11 @@
 from datetime import datetime
 
+import pandas as pd
 import pytest
 
 from rulray.errors import RulrayError
 from rulray.fleet.layout import Layout
-from rulray.fleet.reading.records import read_events, read_truth
+from rulray.fleet.reading.records import events_from_frame, read_events, read_truth
 
 
 def test_work_orders_need_not_share_the_column_names_of_the_logs(saved):
@@ -58,3 +59,8 @@ def test_a_truth_table_goes_by_name(saved):
 def test_truth_that_does_not_fit_the_fleet_is_refused(saved, content, units, message):
     with pytest.raises(RulrayError, match=message):
         read_truth(saved(content), units)
+
+
+def test_work_orders_may_come_in_a_frame():
+    frame = pd.DataFrame({"unit": [7], "time": [30], "event": ["Failure"]})
+    assert events_from_frame(frame, Layout()).to_pylist() == [{"unit": "7", "time": 30, "failed": True}]

@@ -71,7 +71,9 @@ def parse_stamps(sheet: Sheet, name: str, order: str | None) -> tuple[np.ndarray
 def is_clock(column: pa.Array) -> bool:
     """Whether a column starts with a time of day."""
     values = column.drop_null()
-    if pa.types.is_string(column.type) and len(values):
+    if not len(values):
+        return False
+    if pa.types.is_string(column.type):
         text = _fold(values[0].as_py())
         return bool(_CLOCK.fullmatch(text)) and (":" in text or text.count(".") == 2)
     return bool(pa.types.is_time(column.type))

@@ -80,6 +80,8 @@ def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One contiguous array with no dictionary, and text in the form that a Sheet holds."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if pa.types.is_float16(column.type):  # Arrow has few kernels for it
+        column = column.cast(pa.float32())
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if column.type not in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()):
