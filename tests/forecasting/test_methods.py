@@ -104,7 +104,9 @@ def test_intervals_cover_nine_in_ten_on_random_walks(method):
 @pytest.mark.parametrize(("start", "slope"), [(0, 0), (1e9, 2), (1e-9, 1e-10)])
 def test_flat_and_straight_series_are_continued_at_any_scale(method, start, slope):
     path = outlook(start + slope * np.arange(30.0), 3, method=method).path
-    assert path.forecast - start == pytest.approx(slope * np.arange(30, 33), rel=0.01, abs=0 if slope else 1e-6)
+    assert path.forecast - start == pytest.approx(
+        slope * np.arange(30, 33), rel=0.01, abs=0 if slope else 1e-6
+    )
 
 
 def test_backtest_errors_by_hand():
