@@ -19,6 +19,12 @@ Address = Annotated[
     str | None, typer.Option(envvar="RAY_ADDRESS", help="A Ray cluster; without it, a private local Ray.")
 ]
 Seed = Annotated[int | None, typer.Option(help="Random seed (default 0).")]
+Model = Annotated[str, typer.Argument(help="A trained model.")]
+AnyFleet = Annotated[str, typer.Argument(help="An imported fleet, or files of readings.")]
+Truth = Annotated[str | None, typer.Option(help="Each unit's RUL at its last reading.")]
+FailureCost = Annotated[float, typer.Option(help="The cost of a failure.")]
+ServiceCost = Annotated[float, typer.Option(help="The cost of planned work.")]
+LeadTime = Annotated[float, typer.Option(help="From the decision to the work, in the unit of RUL.")]
 Events = Annotated[str | None, typer.Option(help="Work orders: columns unit, time, event.")]
 Unit = Annotated[str | None, _reading("The column that names the unit.")]
 Time = Annotated[str | None, _reading("The time column, or DATE,TIME for two columns.")]

@@ -1,0 +1,5 @@
+"""`python -m rulray`"""
+
+from rulray.cli.main import main
+
+main()

@@ -1,0 +1,101 @@
+"""rulray import"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Annotated, Any
+
+import typer
+
+from rulray.cli import options
+from rulray.errors import RulrayError, some
+
+ON_RAY_FROM = 64 << 20  # bytes; less is done before Ray would have started
+
+
+def _names(text: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
+
+
+def ray_if_large(size: int, address: str | None) -> contextlib.AbstractContextManager[None]:
+    from rulray.cluster.runtime import connect
+
+    return connect(address) if address or size >= ON_RAY_FROM else contextlib.nullcontext()
+
+
+def import_(
+    source: Annotated[str, typer.Argument(help="A file, a folder or a glob: CSV, TSV, Excel or Parquet.")],
+    fleet: Annotated[str, typer.Argument(help="The folder to write.")],
+    format: Annotated[str | None, typer.Option(help="cmapss, for NASA's text files.")] = None,
+    settings: Annotated[
+        str | None, typer.Option(help="Columns that set the operating condition: A,B.")
+    ] = None,
+    run_to_failure: Annotated[
+        bool, typer.Option("--run-to-failure", help="Every log ends in a failure.")
+    ] = False,
+    events: options.Events = None,
+    sensors: Annotated[
+        str | None, typer.Option(help="Use only these sensors, whatever they look like: A,B.")
+    ] = None,
+    ignore: Annotated[str | None, typer.Option(help="Columns to leave out: A,B.")] = None,
+    running: Annotated[
+        str | None, typer.Option(help="A column that is 0 or off while a unit is idle.")
+    ] = None,
+    always_running: Annotated[
+        bool, typer.Option("--always-running", help="Gaps in timestamps use up life.")
+    ] = False,
+    resample: Annotated[str | None, typer.Option(help="Average readings to this step, e.g. 1h.")] = None,
+    rul_unit: Annotated[
+        str | None, typer.Option(help="Give RUL in this unit, e.g. days (default: the step).")
+    ] = None,
+    unit: options.Unit = None,
+    time: options.Time = None,
+    tag: options.Tag = None,
+    value: options.Value = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+    decimal: options.Decimal = None,
+    sheet: options.Sheet = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+) -> None:
+    """Turn sensor logs into a Parquet fleet."""
+    from rulray.cluster.importing import Choices, import_fleet
+    from rulray.fleet.layout import Layout
+    from rulray.fleet.source import open_source
+    from rulray.storage import Location
+
+    if run_to_failure and events:
+        raise RulrayError("--run-to-failure and --events both say how lives ended. Give one of them.")
+    logs = open_source(
+        source, Layout(format, unit, time, tag, value, timezone, date_order, decimal, sheet), events
+    )
+    columns = (_names(settings), _names(sensors), _names(ignore), running)
+    with ray_if_large(logs.size, address):
+        summary = import_fleet(
+            logs, Location(fleet), Choices(*columns, run_to_failure, resample, rul_unit, always_running)
+        )
+    options.answer({"fleet": fleet, **summary}, describe(fleet, summary), as_json)
+
+
+def describe(fleet: str, summary: dict[str, Any]) -> str:
+    lines = [
+        "{fleet}: {units:,} units, {rows:,} rows, from {start} to {end}".format(fleet=fleet, **summary),
+        "  time      read in {step}; RUL will be in {rul_unit}".format(**summary),
+        "  lives     {failures:,} failures, {censored:,} censored".format(**summary),
+        f"  sensors   {len(summary['sensors'])} kept: {some(summary['sensors'], 30)}",
+    ]
+    if summary["settings"]:
+        lines.append(
+            f"  settings  {some(summary['settings'], 30)}; operating conditions: {summary['conditions']}"
+        )
+    return "\n".join(
+        [*lines, *dropped_lines(summary["dropped"]), *(f"  note      {note}" for note in summary["notes"])]
+    )
+
+
+def dropped_lines(dropped: dict[str, str]) -> list[str]:
+    return [
+        f"  dropped   {some((name for name, why in dropped.items() if why == reason), 30)} ({reason})"
+        for reason in dict.fromkeys(dropped.values())
+    ]

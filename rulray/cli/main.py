@@ -1,0 +1,58 @@
+"""The commands, and how they fail."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import warnings
+
+import typer
+
+from rulray.cli import evaluating, fleets, scoring, training
+from rulray.errors import RulrayError
+
+app = typer.Typer(
+    help="Remaining useful life for every machine in a fleet. Every location is a local path or an s3:// URL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("import")(fleets.import_)
+for command in (training.train, scoring.score, scoring.nightly, evaluating.evaluate):
+    app.command()(command)
+
+
+def run(arguments: list[str]) -> int:
+    """One command; returns its exit status. RULRAY_DEBUG=1 shows tracebacks."""
+    try:
+        app(arguments, prog_name="rulray")
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else int(bool(stop.code))
+    except Exception as error:
+        if os.environ.get("RULRAY_DEBUG"):
+            raise
+        print(f"error: {_explain(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, RulrayError):
+        return str(error)
+    lines = str(error).strip().splitlines() or [""]
+    return (
+        f"The run stopped on {type(error).__name__}: {lines[-1][:500]}\n"
+        "Earlier outputs are whole. Run the command again; RULRAY_DEBUG=1 shows where it stopped."
+    )
+
+
+def main(*command: str) -> None:
+    """`command` goes before the program's arguments."""
+    if not os.environ.get("RULRAY_DEBUG"):
+        warnings.simplefilter("ignore")
+    # So that being told to stop also stops the private Ray.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    sys.exit(run([*command, *sys.argv[1:]]))

@@ -1,0 +1,78 @@
+"""rulray score and nightly"""
+
+import datetime as dt
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from rulray.cli import options
+
+
+def _command(name: str, text: str) -> Callable[..., None]:
+    def command(
+        model: options.Model,
+        fleet: options.AnyFleet,
+        table: Annotated[str, typer.Argument(help="The table's folder; each night is added to it.")],
+        date: Annotated[
+            dt.datetime | None,
+            typer.Option(formats=["%Y-%m-%d"], help="Score the fleet as it was at the end of this day."),
+        ] = None,
+        events: options.Events = None,
+        horizon: Annotated[
+            float | None, typer.Option(help="Add the chance of failing within this RUL.")
+        ] = None,
+        explain: Annotated[
+            bool, typer.Option("--explain", help="Add health, onset and top_sensors.")
+        ] = False,
+        stale_after: Annotated[
+            float | None, typer.Option(min=1e-6, help="Days of silence that make a unit stale.")
+        ] = None,
+        address: options.Address = None,
+        as_json: options.Json = False,
+    ) -> None:
+        from rulray import table as tables
+        from rulray.cluster.nightly import nightly
+        from rulray.cluster.runtime import connect
+        from rulray.cluster.score import SharedModel, score
+        from rulray.fleet.source import open_source
+        from rulray.scoring.latest import Extras
+        from rulray.storage import Location
+
+        loaded, shared = SharedModel.open(Location(model))
+        loaded.check_horizon(horizon)
+        night = date.date() if date else tables.today() if name == "nightly" else None
+        source = open_source(fleet, loaded.layout, events, night)
+        tables.claim(Location(table))
+        with connect(address):
+            job = nightly if name == "nightly" else score
+            record = job(loaded, shared, source, Location(table), Extras(horizon, explain), stale_after)
+        options.answer({"table": table, **record}, describe(table, record), as_json)
+
+    command.__name__, command.__doc__ = name, text
+    return command
+
+
+score = _command("score", "Write the fleet-wide RUL table.")
+nightly = _command("nightly", "Write today's table, reading only files that are new since the last night.")
+
+
+def describe(table: str, record: dict[str, Any]) -> str:
+    inputs, counts = record["inputs"], sorted(record["status"].items(), key=lambda item: -item[1])
+    lines = [
+        f"{table}/date={record['date']}: {record['units']:,} units, RUL in {record['rul_unit']}",
+        "  status    " + ", ".join(f"{count:,} {status}" for status, count in counts),
+        *(
+            f"  conflict  unit {unit}: {detail}. Remove one of them."
+            for unit, detail in record["conflicts"].items()
+        ),
+    ]
+    if "new_files" in inputs:
+        rebuilt = f" (all, because {inputs['rebuilt']})" if inputs["rebuilt"] else ""
+        lines.append(f"  read      {inputs['new_files']:,} of {inputs['files']:,} files{rebuilt}")
+    if drifted := record["drift"]["drifted"]:
+        shifts = ", ".join(f"{name} {record['drift']['shift'][name]:+.1f}" for name in drifted)
+        lines.append(
+            f"  drift     the fleet has moved from the training data, in standard deviations: {shifts}"
+        )
+    return "\n".join(lines)

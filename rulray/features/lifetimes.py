@@ -1,0 +1,18 @@
+"""How long lives last, with censored lives counted for as long as they were seen."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def survival(span: np.ndarray, ended: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Kaplan-Meier curve: the distinct spans, and the chance of lasting beyond each."""
+    times, which, counts = np.unique(span, return_inverse=True, return_counts=True)
+    at_risk = len(span) - np.cumsum(counts) + counts
+    return times, np.cumprod(1 - np.bincount(which, ended) / at_risk)
+
+
+def median_life(span: np.ndarray, failed: np.ndarray) -> float:
+    """In the unit of `span`; the longest span if most lives outlast it."""
+    times, alive = survival(span, failed)
+    return float(times[min(np.searchsorted(-alive, -0.5), len(times) - 1)])

@@ -1,0 +1,155 @@
+"""Raw readings to clean z-scores, per operating condition."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rulray.features import cleaning
+from rulray.features.conditions import Conditions, find_conditions
+from rulray.fleet.lives import Lives
+from rulray.fleet.rows import Columns
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """[sensors, readings]"""
+
+    z: np.ndarray  # what the network sees
+    measured: np.ndarray  # before cleaning: NaN where missing or stuck
+    stuck: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scaler:
+    columns: Columns
+    conditions: Conditions
+    mean: np.ndarray  # [sensors, conditions]
+    scale: np.ndarray  # [sensors, conditions]; a sensor that is flat in a condition has 0 and reads 0 there
+    slope: np.ndarray  # [sensors, numeric settings, conditions], for settings that vary within a condition
+    can_stick: np.ndarray  # [sensors] 1 unless long runs of one value are normal for it
+    precision: np.ndarray  # [sensors, sensors] inverse covariance of the z-scores
+    low: np.ndarray  # [sensors] the z-scores seen in training
+    high: np.ndarray
+    missing: np.ndarray  # [sensors] share of training readings without a value
+
+    def transform(self, lives: Lives, smoothing: float = 1.0) -> Scaled:
+        raw = lives.values(self.columns.sensors)
+        stuck = cleaning.stuck(raw, lives.position) & (self.can_stick[:, None] > 0)
+        measured = self.z_scores(raw, lives)
+        if stuck.any():
+            measured[stuck] = np.nan
+        z = cleaning.clean(measured, lives.position, self.precision)
+        return Scaled(cleaning.smooth(z, lives.position, smoothing), measured, stuck)
+
+    def z_scores(self, raw: np.ndarray, lives: Lives) -> np.ndarray:
+        """float32 [sensors, readings]. `raw` is overwritten."""
+        inverse = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
+        if len(self.conditions) == 1 and not self.slope.any():
+            raw -= self.mean
+            raw *= inverse
+        else:
+            points = self.conditions.points(lives.values(self.columns.settings))
+            condition = self.conditions.assign(points)
+            raw -= self.mean.take(condition, 1)
+            for axis in np.flatnonzero(self.slope.any((0, 2))):
+                raw -= self.slope[:, axis].take(condition, 1) * points[axis]
+            raw *= inverse.take(condition, 1)
+            # Without its settings, nobody knows what a reading means.
+            raw[:, np.isnan(points).any(0)] = np.nan
+        return np.clip(raw, -1e6, 1e6, out=raw).astype(np.float32)
+
+
+def fit_scaler(sample: Lives, columns: Columns) -> tuple[Scaler, dict[str, str]]:
+    """From runs of consecutive training readings. Also returns the sensors left out, with the reason."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # NumPy warns of sensors with no values at all
+        return _fit(sample, columns)
+
+
+def _fit(sample: Lives, columns: Columns) -> tuple[Scaler, dict[str, str]]:
+    raw, settings = sample.values(columns.sensors), sample.values(columns.settings)
+    missing = np.isnan(raw).mean(1)
+    stuck = cleaning.stuck(raw, sample.position)
+    # A coarse sensor rests on one value in most units; a broken one does so in a few.
+    sticks_in = np.logical_or.reduceat(stuck, sample.offsets[:-1], axis=1).mean(1)
+    repeats = ((raw[:, 1:] == raw[:, :-1]) & ~stuck[:, 1:]).sum(1) / np.maximum(
+        (~stuck & ~np.isnan(raw)).sum(1), 1
+    )
+    can_stick = (sticks_in < 0.4) & (repeats < 0.35)
+    for back in range(cleaning.STUCK_AFTER + 1):  # the whole run, from its first value
+        raw[:, : raw.shape[1] - back][stuck[:, back:] & can_stick[:, None]] = np.nan
+    raw[_wild(raw, 30)] = np.nan
+
+    is_category = np.array([name in columns.categories for name in columns.settings], bool)
+    conditions = find_conditions(settings, is_category, raw)
+    points = conditions.points(settings)
+    condition = np.where(np.isnan(points).any(0) & (len(conditions) > 1), -1, conditions.assign(points))
+    numbers = points[: len(conditions.numeric)]
+    fitted = [
+        _fit_condition(raw[:, condition == i], numbers[:, condition == i]) for i in range(len(conditions))
+    ]
+    mean, scale, slope = (np.stack(part, -1) for part in zip(*fitted))
+
+    keep = scale.any(1)
+    dropped = {
+        name: "no values"
+        if share == 1
+        else "flat" + " within each operating condition" * (len(conditions) > 1)
+        for name, share, kept in zip(columns.sensors, missing, keep)
+        if not kept
+    }
+    count = int(keep.sum())
+    columns = replace(columns, sensors=tuple(name for name in columns.sensors if name not in dropped))
+    scaler = Scaler(
+        columns, conditions, mean[keep], scale[keep], slope[keep], can_stick[keep].astype(float),
+        np.eye(count), np.zeros(count), np.zeros(count), missing[keep],
+    )  # fmt: skip
+    return (with_statistics(scaler, sample) if count else scaler), dropped
+
+
+def with_statistics(scaler: Scaler, sample: Lives) -> Scaler:
+    """The scaler with the range and covariance of the z-scores that it gives for `sample`."""
+    scaled = scaler.transform(sample)
+    present = ~np.isnan(scaled.measured)
+    z = np.where(present, scaled.z, 0).astype(float)
+    covariance = z @ z.T / np.maximum(present.astype(float) @ present.T, 1)
+    values, vectors = np.linalg.eigh(covariance)
+    precision = (vectors / (np.maximum(values, 0) + 0.05)) @ vectors.T
+    low, high = np.quantile(z, [0.0005, 0.9995], axis=1)
+    return replace(scaler, precision=precision, low=low, high=high)
+
+
+def _wild(values: np.ndarray, widths: float) -> np.ndarray:
+    low, high = np.nanquantile(values, [0.02, 0.98], axis=1, keepdims=True).reshape(2, -1, 1)
+    margin = np.where(high > low, widths * (high - low), np.inf)
+    return (values < low - margin) | (values > high + margin)
+
+
+def _fit_condition(raw: np.ndarray, settings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mean [sensors], scale [sensors] and slope [sensors, settings], unmoved by wild values."""
+    raw = np.where(_wild(raw, 3), np.nan, raw)
+    mean, scale, slope = np.zeros(len(raw)), np.zeros(len(raw)), np.zeros((len(raw), len(settings)))
+    for index, values in enumerate(raw):
+        present = ~np.isnan(values)
+        if present.sum() < 2:
+            continue
+        values, at = values[present], np.nan_to_num(settings[:, present])
+        mean[index] = values.mean()
+        left = values - mean[index]
+        if len(at) and len(values) > 10 * len(at):
+            centred = (at - at.mean(1, keepdims=True)).T
+            # The ridge keeps a setting that barely moves within the condition from getting a huge slope.
+            fit = np.linalg.solve(
+                centred.T @ centred + 1e-4 * len(values) * np.eye(len(at)), centred.T @ left
+            )
+            if (left - centred @ fit).var() < 0.9 * left.var():
+                slope[index], left = fit, left - centred @ fit
+                mean[index] -= at.mean(1) @ fit
+        low, high = np.quantile(left, [0.001, 0.999])
+        if high - low > 1e-9 * abs(mean[index]) + 1e-30:
+            # A sensor that rarely leaves one value has a tiny deviation, which would blow up its rare values.
+            scale[index] = max(np.clip(left, low, high).std(), (high - low) / 8)
+    return mean, scale, slope

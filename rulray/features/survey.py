@@ -1,0 +1,78 @@
+"""A bounded summary of a fleet, made batch by batch and merged: a row per life, and a sample of readings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+
+from rulray.fleet.lives import Lives, offsets_of, ranges
+from rulray.fleet.rows import Columns, stable_hash
+
+RUN = 64  # consecutive readings, enough to see a sensor stick
+SAMPLE_VALUES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Survey:
+    lives: pd.DataFrame  # unit, failed, readings, span (steps), start and stop (times); blank lives left out
+    sample: Lives  # runs cut from lives; their `age` and `remaining` are those of the whole life
+
+    def of_units(self, units: Iterable[str]) -> Survey:
+        wanted = pd.Index(units)
+        sampled = pd.Index(self.sample.unit).isin(wanted)
+        return Survey(self.lives[self.lives.unit.isin(wanted)], self.sample.select(sampled))
+
+
+def _runs_wanted(names: int) -> int:
+    return max(SAMPLE_VALUES // (RUN * max(names, 20)), 100)
+
+
+def _draw(runs: Lives, most: int) -> Lives:
+    """The runs with the lowest hashes, which depend on neither the order nor the batches of the fleet."""
+    codes, names = pd.factorize(runs.unit)
+    unit = np.array([stable_hash(name) for name in names], np.uint64)[codes]
+    key = pd.util.hash_array(unit ^ pd.util.hash_array(runs.time[runs.offsets[:-1]]))
+    return runs.select(np.argsort(key)[:most])
+
+
+def survey(lives: Lives, columns: Columns, share: float = 1.0) -> Survey:
+    """`share` is how much of the whole sample this batch may have to supply."""
+    lives = lives.select(~lives.blank)
+    table = pd.DataFrame(
+        {
+            "unit": pd.array(lives.unit, dtype="str"),
+            "failed": lives.failed,
+            "readings": lives.lengths,
+            "span": lives.span,
+            "start": lives.time[lives.offsets[:-1]],
+            "stop": lives.time[lives.last],
+        }
+    )
+    counts = -(-lives.lengths // RUN)
+    life = np.repeat(np.arange(len(lives)), counts)
+    lengths = np.minimum(lives.lengths[life] - ranges(np.zeros_like(counts), counts) * RUN, RUN)
+    runs = lives.pieces(life, slice(None), lengths)
+    runs.after[:] = lives.remaining[runs.last]
+    names = (*columns.sensors, *columns.settings)
+    return Survey(table, _join([_draw(runs, int(_runs_wanted(len(names)) * share) + 20)], names))
+
+
+def merge(surveys: list[Survey]) -> Survey:
+    names = tuple(surveys[0].sample.columns)
+    sample = _draw(_join([part.sample for part in surveys], names), _runs_wanted(len(names)))
+    return Survey(pd.concat([part.lives for part in surveys], ignore_index=True), sample)
+
+
+def _join(parts: list[Lives], names: tuple[str, ...]) -> Lives:
+    """One Lives that holds only its own values."""
+    plain = {f.name for f in fields(Lives)} - {"offsets", "row", "columns"}
+    offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
+    return Lives(
+        offsets=offsets,
+        row=np.arange(offsets[-1]),
+        columns=dict(zip(names, np.hstack([part.values(names) for part in parts]))),
+        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in plain},
+    )

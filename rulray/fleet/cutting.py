@@ -1,0 +1,206 @@
+"""From rows in any order, with repeats, idle periods and events, to tidy lives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from rulray.errors import RulrayError
+from rulray.fleet.clock import Clock, Night
+from rulray.fleet.events import NO_EVENTS, Events
+from rulray.fleet.lives import Lives, offsets_of
+from rulray.fleet.rows import Columns, unit_codes
+
+MAX_ROWS_PER_UNIT = 20_000_000
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """Everything that decides which readings make up which life."""
+
+    columns: Columns
+    clock: Clock
+    events: Events = NO_EVENTS
+    run_to_failure: bool = False  # each unit fails at its last reading
+    night: Night | None = None
+
+    def cut(self, rows: pa.Table) -> Lives:
+        """`rows` must hold whole units. Each has a current life in the result, even if that is blank."""
+        if self.night and (hidden := self.night.hides(rows, self.clock)).any():
+            rows = rows.filter(~hidden)
+        names, code = unit_codes(rows)
+        time = rows["time"].to_numpy()
+        row = sort_order(code, time)
+        code, time = code[row], time[row]
+        ends = np.searchsorted(code, np.arange(len(names)), side="right")
+        check_lengths(names, np.diff(ends, prepend=0))
+        last_seen = time[ends - 1]
+        last_day = _first_arrival(rows, row, code, time == last_seen[code], len(names))
+
+        # Unit u's lives are numbered on from u + the number of events of earlier units.
+        event_code, events = self._known_events(names, last_seen)
+        life_unit = np.repeat(np.arange(len(names)), np.bincount(event_code, minlength=len(names)) + 1)
+        ended = event_code + np.arange(len(event_code))
+        began, end = np.full(len(life_unit), -np.inf), np.full(len(life_unit), np.nan)
+        began[ended + 1], end[ended] = events.resume, events.time
+        current = np.isnan(end)
+        failed = current & self.run_to_failure
+        failed[ended] = events.failed
+
+        life, unused = code, self.columns.idle(rows)
+        unused = None if unused is None else unused[row]
+        if len(ended):
+            life = code + np.searchsorted(event_code + 1j * events.time, code + 1j * time)
+            unused = (time <= began[life]) | (False if unused is None else unused)
+        if unused is not None:
+            life, time, row = life[~unused], time[~unused], row[~unused]
+
+        wanted = [
+            name for name in (*self.columns.sensors, *self.columns.settings) if name in rows.column_names
+        ]
+        readings = _Readings(
+            life, time, row, np.zeros(len(row), bool), {n: rows[n].to_numpy() for n in wanted}
+        )
+        readings.merge_repeats()
+        if self.clock.resample:
+            readings.resample(self.clock.slot(readings.time), self.columns.categories)
+
+        lengths = np.bincount(readings.life, minlength=len(life_unit))
+        blank = current & (lengths == 0)
+        readings.insert_blanks(np.flatnonzero(blank), last_seen[life_unit[blank]])
+        kept = (lengths > 0) | blank
+        offsets = offsets_of((lengths + blank)[kept])
+        last_time = readings.time[offsets[1:] - 1]
+        return Lives(
+            offsets=offsets,
+            unit=names[life_unit[kept]],
+            failed=(failed & ~blank)[kept],
+            after=np.nan_to_num(self.clock.use(end[kept] - last_time)),
+            current=current[kept],
+            blank=blank[kept],
+            began=began[kept],
+            last_seen=last_seen[life_unit[kept]],
+            last_day=last_day[life_unit[kept]],
+            time=readings.time,
+            age=self._ages(readings.time, offsets),
+            conflict=readings.conflict,
+            row=readings.row,
+            columns=readings.columns,
+        )
+
+    def _known_events(self, names: np.ndarray, last_seen: np.ndarray) -> tuple[np.ndarray, Events]:
+        code, events = self.events.of_units(names)
+        if self.night is None:
+            return code, events
+        # Cycles have no date, so an event is known once the readings have reached it.
+        known = (
+            events.time < self.night.end(self.clock)
+            if self.clock.has_dates
+            else events.time <= last_seen[code]
+        )
+        return code[known], events.select(known)
+
+    def _ages(self, time: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        slot, first, lengths = self.clock.slot(time), offsets[:-1], np.diff(offsets)
+        if self.clock.idle_after is None:
+            return (slot - np.repeat(slot[first], lengths)) / self.clock.step
+        use = self.clock.use(np.diff(slot, prepend=slot[:1]))
+        use[first] = 0
+        total = np.cumsum(use)
+        return total - np.repeat(total[first], lengths)
+
+
+def sort_order(code: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Indices that sort by unit, then time. Files mostly come sorted, or a day at a time."""
+    next_unit = np.diff(code)
+    if (next_unit >= 0).all():
+        if ((next_unit > 0) | (time[1:] >= time[:-1])).all():
+            return np.arange(len(code))
+    else:
+        order = np.argsort(code.astype(np.min_scalar_type(code.max())), kind="stable")
+        if ((np.diff(code[order]) > 0) | (np.diff(time[order]) >= 0)).all():
+            return order
+    return np.lexsort((time, code))
+
+
+def check_lengths(names: np.ndarray, lengths: np.ndarray) -> None:
+    if lengths.max(initial=0) > MAX_ROWS_PER_UNIT:
+        raise RulrayError(
+            f"Unit {names[lengths.argmax()]} has {lengths.max():,} rows, and the limit is {MAX_ROWS_PER_UNIT:,}. "
+            "Export it at a longer step."
+        )
+
+
+def _first_arrival(
+    rows: pa.Table, row: np.ndarray, code: np.ndarray, latest: np.ndarray, units: int
+) -> np.ndarray:
+    """A row that is sent again does not make its unit any fresher."""
+    day = np.full(units, np.nan)
+    if "_day" in rows.column_names:
+        np.fmin.at(day, code[latest], rows["_day"].to_numpy()[row[latest]])
+    return day
+
+
+@dataclass
+class _Readings:
+    life: np.ndarray
+    time: np.ndarray
+    row: np.ndarray
+    conflict: np.ndarray
+    columns: dict[str, np.ndarray]
+
+    def _groups(self, slot: np.ndarray) -> np.ndarray:
+        new = np.ones(len(slot), bool)
+        new[1:] = (self.life[1:] != self.life[:-1]) | (slot[1:] != slot[:-1])
+        return new
+
+    def _collapse(self, starts: np.ndarray) -> None:
+        last = np.append(starts[1:], len(self.time)) - 1
+        self.life, self.time, self.row = self.life[starts], self.time[last], np.arange(len(starts))
+
+    def merge_repeats(self) -> None:
+        """Rows of one time fill each other's gaps. A value on which they disagree counts as missing."""
+        new = self._groups(self.time)
+        if new.all():
+            return
+        starts = np.flatnonzero(new)
+        repeats = np.flatnonzero(~new)
+        group = (np.cumsum(new) - 1)[repeats]
+        self.conflict = np.zeros(len(starts), bool)
+        for name, column in self.columns.items():
+            low, again = column[self.row[starts]], column[self.row[repeats]]
+            high = low.copy()
+            np.fmin.at(low, group, again)
+            np.fmax.at(high, group, again)
+            # The same value can come once as float32 and once as float64.
+            differ = high - low > 2.4e-7 * np.abs(high)
+            self.conflict |= differ
+            self.columns[name] = np.where(differ, np.nan, low)
+        self._collapse(starts)
+
+    def resample(self, slot: np.ndarray, categories: tuple[str, ...]) -> None:
+        """One reading a step: the mean, or a category's last value, at the time of the step's last row."""
+        new = self._groups(slot)
+        if new.all():
+            return
+        starts = np.flatnonzero(new)
+        for name, column in self.columns.items():
+            values = column[self.row]
+            present = ~np.isnan(values)
+            if name in categories:
+                latest = np.maximum.reduceat(np.where(present, np.arange(len(values)), -1), starts)
+                self.columns[name] = np.where(latest < 0, np.nan, values[latest])
+            else:
+                count = np.add.reduceat(present, starts, dtype=float)
+                total = np.add.reduceat(np.where(present, values, 0), starts)
+                self.columns[name] = total / np.where(count > 0, count, np.nan)
+        self.conflict = np.logical_or.reduceat(self.conflict, starts)
+        self._collapse(starts)
+
+    def insert_blanks(self, lives: np.ndarray, time: np.ndarray) -> None:
+        if len(lives):
+            at = np.searchsorted(self.life, lives)
+            self.life, self.time = np.insert(self.life, at, lives), np.insert(self.time, at, time)
+            self.row, self.conflict = np.insert(self.row, at, -1), np.insert(self.conflict, at, False)

@@ -1,0 +1,120 @@
+"""Many lives in flat arrays, so that no step needs Python per unit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """start, start + 1, ... for each length, end to end."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+@dataclass(frozen=True)
+class Lives:
+    """Life i holds readings offsets[i] to offsets[i + 1], in time order. Every life has at least one."""
+
+    offsets: np.ndarray  # [lives + 1]
+    # [lives]
+    unit: np.ndarray  # names
+    failed: np.ndarray  # False if censored
+    after: np.ndarray  # steps from the last reading to the end of the life
+    current: np.ndarray  # the unit's latest life
+    blank: np.ndarray  # nothing was read in it, and an all-missing reading stands in
+    began: np.ndarray  # time of the event before it, or -inf
+    last_seen: np.ndarray  # time of the unit's latest row, idle or not
+    last_day: np.ndarray  # the day on which that row arrived, or NaN
+    # [readings]
+    time: np.ndarray
+    age: np.ndarray  # steps of use since the life's first reading
+    conflict: np.ndarray  # rows disagreed about this reading
+    row: np.ndarray  # where its values lie in `columns`; -1 for a stand-in
+    columns: dict[str, np.ndarray]  # shared between selections, never copied
+
+    def __len__(self) -> int:
+        return len(self.unit)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def last(self) -> np.ndarray:
+        """Index of each life's last reading."""
+        return self.offsets[1:] - 1
+
+    @cached_property
+    def life(self) -> np.ndarray:
+        """[readings] index of the life."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def position(self) -> np.ndarray:
+        """[readings] 0 for a life's first reading, then 1, 2, ..."""
+        return ranges(np.zeros(len(self), np.int64), self.lengths)
+
+    @property
+    def span(self) -> np.ndarray:
+        """[lives] steps from the first reading to the end."""
+        return self.age[self.last] + self.after
+
+    @property
+    def remaining(self) -> np.ndarray:
+        """[readings] steps to the end: the true RUL if the life failed, else a lower bound on it."""
+        return np.repeat(self.span, self.lengths) - self.age
+
+    def values(self, names: Sequence[str]) -> np.ndarray:
+        """[names, readings] raw values, NaN where missing."""
+        row = self.row
+        values = np.empty((len(names), len(row)))
+        in_order = len(row) > 0 and row[0] >= 0 and bool((np.diff(row) == 1).all())
+        for out, name in zip(values, names):
+            column = self.columns.get(name)
+            if column is None or not len(column):
+                out[:] = np.nan
+            elif in_order:
+                out[:] = column[row[0] : row[-1] + 1]
+            else:
+                column.take(row, out=out, mode="clip")
+        if self.blank.any():
+            values[:, row < 0] = np.nan
+        return values
+
+    def select(self, which: np.ndarray) -> Lives:
+        """The lives with these indices, or those where a mask is true."""
+        lengths = self.lengths[which]
+        return self.pieces(which, ranges(self.offsets[:-1][which], lengths), lengths)
+
+    def pieces(self, which: np.ndarray | slice, readings: np.ndarray | slice, lengths: np.ndarray) -> Lives:
+        """Lives `which`, holding only `readings`, `lengths` of them each."""
+        per_life = ("unit", "failed", "after", "current", "blank", "began", "last_seen", "last_day")
+        return replace(
+            self,
+            offsets=offsets_of(lengths),
+            **{name: getattr(self, name)[which] for name in per_life},
+            **{name: getattr(self, name)[readings] for name in ("time", "age", "conflict", "row")},
+        )
+
+    def ends(self, head: int, tail: int) -> Lives:
+        """Only the first `head` and last `tail` readings of each life."""
+        if self.lengths.max(initial=0) <= head + tail:
+            return self
+        heads = np.minimum(self.lengths, head)
+        tails = np.minimum(self.lengths - heads, tail)
+        starts = np.stack([self.offsets[:-1], self.offsets[1:] - tails], 1).ravel()
+        return self.pieces(slice(None), ranges(starts, np.stack([heads, tails], 1).ravel()), heads + tails)
+
+    def batches(self, readings: int) -> Iterator[Lives]:
+        """Whole lives, about `readings` at a time."""
+        starts = np.unique(self.offsets[:-1] // readings, return_index=True)[1]
+        for a, b in zip(starts, [*starts[1:], len(self)]):
+            yield self.pieces(slice(a, b), slice(self.offsets[a], self.offsets[b]), self.lengths[a:b])

@@ -1,0 +1,113 @@
+"""Readings in the one form that all computation takes: `unit` as text, and every other column as a float.
+
+A category becomes a code that depends only on its text, so no list of categories has to be agreed first.
+`_day`, where present, is the day (since 1970) on which a row arrived.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulray.errors import RulrayError, some
+from rulray.fleet.clock import TIME_WORDS, time_kind, time_values
+
+IDLE_WORDS = ("0", "false", "no", "off", "idle", "stop", "stopped", "standby", "down")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The roles of a fleet's columns."""
+
+    sensors: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    running: str | None = None  # zero, or one of IDLE_WORDS, while the unit is idle
+    categories: tuple[str, ...] = ()  # those of the above that hold text
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.sensors, *self.settings, *([self.running] if self.running else []))
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names if name not in self.categories)
+
+    def require(self, found: Iterable[str], where: object) -> None:
+        if missing := [name for name in (*self.sensors, *self.settings) if name not in set(found)]:
+            raise RulrayError(
+                f"{where} has no column {some(missing)}, which the model was trained on. "
+                "Add it, or adapt the model with `rulray finetune`."
+            )
+
+    def idle(self, rows: pa.Table) -> np.ndarray | None:
+        if self.running is None or self.running not in rows.column_names:
+            return None
+        state = rows[self.running].to_numpy()
+        if self.running in self.categories:
+            return np.isin(state, [category_code(word) for word in IDLE_WORDS])
+        return state <= 0
+
+
+def stable_hash(text: str) -> int:
+    """48 bits, the same in every process, which a float holds exactly."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest())
+
+
+def category_code(text: str) -> float:
+    return float(stable_hash(text.strip().casefold()))
+
+
+def unit_codes(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct names [units], in order of first appearance, and each row's index into them [rows]."""
+    encoded = rows["unit"].dictionary_encode().combine_chunks()
+    return encoded.dictionary.to_numpy(zero_copy_only=False), encoded.indices.to_numpy()
+
+
+def to_rows(log: pa.Table, kind: str, where: object, day: int | None = None) -> pa.Table:
+    """From a log as read from `where`, whose time must be of `kind`."""
+    found = time_kind(log["time"].type)
+    if found != kind and log.num_rows:
+        zones = "number" not in (found, kind)
+        remedy = "Give --timezone when you import." if zones else "Choose the right column with --time."
+        raise RulrayError(
+            f"{where}: time holds {TIME_WORDS[found]}, but {TIME_WORDS[kind]} are expected. {remedy}"
+        )
+    columns = {"unit": log["unit"], "time": time_values(log["time"])}
+    for name in log.column_names:
+        column = log[name]
+        if name in columns:
+            continue
+        if name == "_day" and pa.types.is_date(column.type):
+            column = column.cast(pa.int32()).cast(pa.float64())
+        elif not pa.types.is_floating(column.type):
+            texts = pc.unique(column).drop_null()
+            codes = pa.array([category_code(text) for text in texts.to_pylist()], pa.float64())
+            column = codes.take(pc.index_in(column, texts))
+        columns[name] = column
+    if day is not None and "_day" not in columns:
+        columns["_day"] = pa.array(np.full(log.num_rows, float(day)))
+    return pa.table(columns)
+
+
+def join_rows(tables: Iterable[pa.Table]) -> pa.Table:
+    """A column that a table lacks is missing in its rows."""
+    empty = pa.table({"unit": pa.array([], pa.string()), "time": pa.array([], pa.float64())})
+    return pa.concat_tables(list(tables) or [empty], promote_options="permissive")
+
+
+def split_by_unit(rows: pa.Table, buckets: int) -> list[pa.Table]:
+    """A unit goes to the same bucket in every process and on every night."""
+    if buckets == 1:
+        return [rows]
+    names, codes = unit_codes(rows)
+    bucket = np.array([stable_hash(name) % buckets for name in names], dtype=np.int32)[codes]
+    order = np.argsort(bucket.astype(np.min_scalar_type(buckets)), kind="stable")
+    rows = rows.combine_chunks()
+    return [
+        rows.take(part) for part in np.split(order, np.cumsum(np.bincount(bucket, minlength=buckets))[:-1])
+    ]

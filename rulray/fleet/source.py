@@ -1,0 +1,178 @@
+"""A fleet to read: an imported one, or any files of readings."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rulray.errors import RulrayError, some
+from rulray.fleet.clock import Clock, Night
+from rulray.fleet.cutting import Cutter
+from rulray.fleet.events import NO_EVENTS, Events
+from rulray.fleet.layout import Layout
+from rulray.fleet.manifest import PART, Manifest
+from rulray.fleet.reading.logs import read_log
+from rulray.fleet.reading.records import read_events
+from rulray.fleet.reading.sources import find_files
+from rulray.fleet.rows import Columns, join_rows, to_rows
+from rulray.storage import File, Location
+
+BATCH_BYTES = 32 << 20  # of files, for one task
+_FOLDER_DAY = re.compile(
+    r"(?:^|/)(?:(?:date|day|dt|year)=)?(\d{4})(?:-|/(?:month=)?)(\d\d)(?:-|/(?:day=)?)(\d\d)(?:/|\.[a-z.]+$)"
+)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A file, or some row groups of a large Parquet file."""
+
+    location: Location
+    size: int
+    day: int | None = None  # from a folder named for a date
+    row_groups: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads pieces into rows. It is small, so it travels to every task."""
+
+    layout: Layout
+    columns: Columns
+    kind: str
+
+    def read(self, pieces: Sequence[Piece]) -> pa.Table:
+        return join_rows(self._read(piece) for piece in pieces)
+
+    def _read(self, piece: Piece) -> pa.Table:
+        layout = Layout() if re.fullmatch(PART, piece.location.name) else self.layout
+        log = read_log(
+            piece.location, layout, self.columns.numbers, self.columns.categories, piece.row_groups
+        )
+        return to_rows(log.table, self.kind, piece.location, piece.day)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    files: list[File]
+    layout: Layout
+    manifest: Manifest | None = None
+    events: pa.Table | None = None
+    events_name: str = ""
+    night: Night | None = None
+    days: dict[Location, int] = field(default_factory=dict)
+
+    @property
+    def imported(self) -> Manifest:
+        if self.manifest is None:
+            raise RulrayError(
+                f"{self.name} is not an imported fleet, so nothing says how its lives ended. "
+                "Run `rulray import` on it with --run-to-failure or --events."
+            )
+        return self.manifest
+
+    @property
+    def has_whole_units(self) -> bool:
+        """Known without reading: no unit is in two files."""
+        return self.manifest is not None and len(self.files) == len(self.manifest.parts)
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @property
+    def fingerprint(self) -> str:
+        listing = "\n".join(f"{file.location} {file.version}" for file in self.files)
+        return hashlib.sha256(listing.encode()).hexdigest()[:16]
+
+    def reader(self, columns: Columns, clock: Clock) -> Reader:
+        return Reader(self.layout, columns, clock.kind)
+
+    def cutter(self, columns: Columns, clock: Clock) -> Cutter:
+        events = NO_EVENTS
+        if self.events is not None:
+            events = Events.from_table(self.events, clock, self.layout.timezone, self.events_name)
+        return Cutter(
+            columns, clock, events, bool(self.manifest and self.manifest.run_to_failure), self.night
+        )
+
+    def batches(self) -> list[list[Piece]]:
+        """The files in order, about BATCH_BYTES at a time."""
+        batches: list[list[Piece]] = []
+        room = 0
+        for file in self.files:
+            whole = Piece(file.location, file.size, self.days.get(file.location))
+            large = (
+                file.size > 4 * BATCH_BYTES
+                and file.location.suffix == ".parquet"
+                and not self.has_whole_units
+            )
+            for piece in _row_groups(whole) if large else [whole]:
+                if room <= 0:
+                    batches.append([])
+                    room = BATCH_BYTES
+                batches[-1].append(piece)
+                room -= piece.size + (16 << 10)  # opening a file costs about as much as reading this
+        return batches
+
+
+def _row_groups(file: Piece) -> list[Piece]:
+    try:
+        with file.location.open() as handle:
+            count = pq.read_metadata(handle).num_row_groups
+    except pa.ArrowInvalid:
+        return [file]  # the reader will name the fault
+    return [replace(file, size=file.size // count, row_groups=(group,)) for group in range(count)]
+
+
+def _folder_day(path: str) -> int | None:
+    found = _FOLDER_DAY.search(path)
+    try:
+        return Night(dt.date(*map(int, found.groups()))).day if found else None
+    except ValueError:
+        return None
+
+
+def open_source(url: str, layout: Layout, events: str | None = None, date: dt.date | None = None) -> Source:
+    """List what is at `url` as it was at the end of `date`. `events` replaces an imported fleet's own."""
+    root = Location(url)
+    manifest = Manifest.load(root)
+    files = find_files(url)
+    table, events_name = None, events or url
+    if manifest:
+        layout = replace(manifest.layout, timezone=manifest.layout.timezone or layout.timezone)
+        # Parts of an import that is under way or was cut short do not count; files that users added do.
+        listed = set(manifest.parts)
+        files = [f for f in files if f.location.name in listed or not re.fullmatch(PART, f.location.name)]
+        if lost := listed - {file.location.name for file in files}:
+            raise RulrayError(f"{url} has lost {some(sorted(lost))}. Import the fleet again.")
+        if manifest.events and not events:
+            table = _stored_events(root / manifest.events)
+    elif any(re.fullmatch(PART, file.location.name) for file in files):
+        raise RulrayError(
+            f"{url} holds parts of a fleet, but no _fleet.json beside them. Import the fleet again."
+        )
+    if events:
+        table = read_events(Location(events), layout)
+    days = {f.location: day for f in files if (day := _folder_day(f.location.below(root))) is not None}
+    night = Night(date, layout.timezone) if date else None
+    if night:
+        files = [file for file in files if days.get(file.location, night.day) <= night.day]
+        if not files:
+            raise RulrayError(f"{url} has no files dated {date} or earlier. Choose a later --date.")
+    return Source(url, files, layout, manifest, table, events_name, night, days)
+
+
+def _stored_events(file: Location) -> pa.Table:
+    try:
+        return pq.read_table(io.BytesIO(file.read_bytes()))
+    except pa.ArrowException as error:
+        raise RulrayError(f"{file} is damaged. Import the fleet again.") from error

@@ -1,0 +1,1 @@
+"""From lives to the rows of the RUL table."""

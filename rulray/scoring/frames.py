@@ -1,0 +1,50 @@
+"""Predictions for a pandas frame, with no cluster."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rulray.errors import RulrayError
+from rulray.fleet.cutting import Cutter
+from rulray.fleet.events import NO_EVENTS, Events
+from rulray.fleet.reading.logs import read_frame
+from rulray.fleet.rows import to_rows
+from rulray.models.model import Model
+from rulray.scoring.latest import VALUES_AT_ONCE, Extras, Scored, score_latest
+from rulray.scoring.status import mark_stale
+from rulray.table import in_order
+
+
+def predict_frame(
+    model: Model, frame: pd.DataFrame, every_reading: bool, horizon: float | None, events: pd.DataFrame | None
+) -> pd.DataFrame:
+    model.check_horizon(horizon)
+    clock, columns = model.clock, model.columns
+    log = read_frame(frame, model.layout, columns.numbers, columns.categories).table
+    if not log.num_rows:
+        raise RulrayError("The frame has no readings. Give it at least one row.")
+    columns.require(log.column_names, "The frame")
+    known = NO_EVENTS
+    if events is not None:
+        from rulray.fleet.reading.records import events_from_frame
+
+        known = Events.from_table(
+            events_from_frame(events, model.layout), clock, model.layout.timezone, "events"
+        )
+    lives = Cutter(columns, clock, known).cut(to_rows(log, clock.kind, "The frame"))
+    if not every_reading:
+        rows = mark_stale(Scored.join(score_latest(model, lives, Extras(horizon))).rows, clock, None)
+        return in_order(rows).to_pandas()
+    parts = [
+        pa.table(
+            {
+                "unit": pa.array(batch.unit[batch.life], pa.string()),
+                "time": clock.to_arrow(batch.time),
+                **model.estimate(batch, np.arange(len(batch.time)), horizon=horizon).columns(),
+            }
+        )
+        for batch in lives.batches(VALUES_AT_ONCE // len(columns.sensors))
+    ]
+    return in_order(pa.concat_tables(parts)).to_pandas()

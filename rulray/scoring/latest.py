@@ -1,0 +1,71 @@
+"""One row for each unit, from its current life."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from rulray.fleet.lives import Lives
+from rulray.models.model import Model
+from rulray.scoring.status import diagnose
+
+VALUES_AT_ONCE = 600_000  # the steps of scaling then find each other's arrays in the CPU's cache
+DRIFT = 1.0  # training deviations by which the whole fleet must have moved
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Optional columns of the table."""
+
+    horizon: float | None = None
+    explain: bool = False
+
+
+@dataclass(frozen=True)
+class Scored:
+    rows: pa.Table  # the table's columns, and `_day`
+    levels: np.ndarray  # [2, sensors] the sum over units of their recent z-scores, and their number
+
+    @classmethod
+    def join(cls, parts: list[Scored]) -> Scored:
+        return cls(pa.concat_tables(part.rows for part in parts), np.sum([part.levels for part in parts], 0))
+
+    def drift(self, model: Model) -> dict[str, object]:
+        """How far the fleet's recent readings lie from the training fleet's, in its standard deviations."""
+        total, count = self.levels
+        shift = {name: round(t / c, 3) for name, t, c in zip(model.columns.sensors, total, count) if c}
+        return {"drifted": [name for name, value in shift.items() if abs(value) > DRIFT], "shift": shift}
+
+
+def score_latest(model: Model, lives: Lives, extras: Extras) -> list[Scored]:
+    """Only the two ends of a life matter, so the cost does not grow with its length."""
+    current = (lives if lives.current.all() else lives.select(lives.current)).ends(*model.memory)
+    return [
+        _score(model, batch, extras)
+        for batch in current.batches(VALUES_AT_ONCE // len(model.columns.sensors))
+    ]
+
+
+def _score(model: Model, lives: Lives, extras: Extras) -> Scored:
+    scaled = model.scale(lives)
+    status, detail, level = diagnose(model, lives, scaled)
+    columns = {
+        "unit": pa.array(lives.unit, pa.string()),
+        "time": model.clock.to_arrow(lives.last_seen),
+        **model.estimate(lives, lives.last, scaled.z, extras.horizon).columns(),
+        "status": status,
+        "detail": detail,
+        "cap": np.full(len(lives), float(model.cap)),
+        "rul_unit": pa.repeat(model.clock.unit_name, len(lives)),
+        "model": pa.repeat(model.id, len(lives)),
+        "_day": lives.last_day,
+    }
+    if extras.horizon is not None:
+        columns["horizon"] = np.full(len(lives), float(extras.horizon))
+    if extras.explain:
+        from rulray.evaluation.health import health_columns
+
+        columns |= health_columns(model, lives, scaled.z)
+    return Scored(pa.table(columns), np.stack([np.nansum(level, 1), (~np.isnan(level)).sum(1)]))

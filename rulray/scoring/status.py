@@ -1,0 +1,88 @@
+"""When not to trust a row."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulray.features.scaling import Scaled
+from rulray.fleet.clock import DAY, Clock, Night, time_values
+from rulray.fleet.lives import Lives
+from rulray.models.model import RECENT, Model
+
+STALE_DAYS, STALE_STEPS = 3.5, 5.0  # a weekend is not stale
+OTHER_STEP = 3.0  # times the model's step, or that fraction of it
+
+
+def diagnose(model: Model, lives: Lives, scaled: Scaled) -> tuple[list[str], list[str], np.ndarray]:
+    """Each life's status and detail, and its recent z-scores [sensors, lives] (NaN if none were measured)."""
+    scaler = model.scaler
+    back = np.arange(RECENT)
+    real = back < lives.lengths[:, None]
+    # [lives, RECENT], newest first; a short life repeats its first reading.
+    recent = lives.last[:, None] - np.minimum(back, lives.lengths[:, None] - 1)
+    measured, stuck = scaled.measured[:, recent], scaled.stuck[:, lives.last]
+    absent = np.isnan(measured)
+    # A sensor that is logged rarely is not dead for being absent.
+    dead = absent.all(2) & ~scaled.stuck[:, recent].any(2) & (scaler.missing[:, None] ** RECENT < 1e-3)
+    margin = (0.25 * (scaler.high - scaler.low) + 1)[:, None, None]
+    beyond = (measured[..., :3] < scaler.low[:, None, None] - margin) | (
+        measured[..., :3] > scaler.high[:, None, None] + margin
+    )
+    newest = lives.pieces(slice(None), recent.ravel(), np.full(len(lives), RECENT))
+    settings = newest.values(scaler.columns.settings)
+    unseen = scaler.conditions.unseen(settings).reshape(recent.shape)
+    gaps = -np.diff(model.clock.slot(lives.time[recent]), axis=1) / model.clock.step
+    # Half of the gaps may be idle periods, so it takes all of them to call the step too long.
+    other_step = real[:, -1] & ((gaps.min(1) > OTHER_STEP) | (np.median(gaps, axis=1) < 1 / OTHER_STEP))
+
+    flags = {
+        "conflicting_rows": np.logical_or.reduceat(lives.conflict, lives.offsets[:-1]),
+        "dead_sensor": dead,
+        "stuck_sensor": stuck,
+        "unseen_condition": unseen[:, 0] | (unseen.sum(1) >= 3),
+        "out_of_range": beyond.sum(2) >= 2,
+        "different_step": other_step,
+        "short_history": lives.lengths < np.clip(model.design.window.age_scale / 10, 3, RECENT),
+    }
+    status, detail = ["ok"] * len(lives), [""] * len(lives)
+    table = np.stack([flag.reshape(-1, len(lives)).any(0) for flag in flags.values()], 1)
+    sensors = np.array(scaler.columns.sensors)
+    for life in np.flatnonzero(table.any(1)):
+        found = [name for name, raised in zip(flags, table[life]) if raised]
+        details = [
+            f"{name}: {', '.join(sensors[flags[name][:, life]][:8])}"
+            for name in found
+            if flags[name].ndim == 2
+        ]
+        if table[life, 0]:
+            span = slice(lives.offsets[life], lives.offsets[life + 1])
+            details.append(
+                f"two different rows for {model.clock.show(lives.time[span][lives.conflict[span]][-1])}"
+            )
+        status[life], detail[life] = ",".join(found), "; ".join(details)
+    for life in np.flatnonzero(lives.blank):
+        status[life], detail[life] = "no_readings", "not seen running in its current life"
+    count = (~absent).sum(2)
+    level = np.nansum(np.clip(measured, -10, 10), 2) / np.where(count, count, np.nan)
+    return status, detail, level
+
+
+def mark_stale(rows: pa.Table, clock: Clock, night: Night | None, days: float | None = None) -> pa.Table:
+    """Flag units not heard from for `days` before the night's end, or else before the fleet's newest reading.
+
+    Cycles have no date, so there it goes by the day on which the row arrived (`_day`), if that is known.
+    """
+    if clock.has_dates:
+        seen = time_values(rows["time"]).to_numpy() / DAY
+        now = night.end(clock) / DAY if night else seen.max()
+        days = days or max(STALE_DAYS, STALE_STEPS * clock.step / DAY)
+    else:
+        seen = rows["_day"].to_numpy()
+        now = night.day if night else np.nan_to_num(seen).max()
+        days = days or STALE_DAYS
+    status = rows["status"]
+    flagged = pc.if_else(pc.equal(status, "ok"), "stale", pc.binary_join_element_wise("stale", status, ","))
+    status = pc.if_else(pa.array(now - seen > days), flagged, status)
+    return rows.set_column(rows.column_names.index("status"), "status", status).drop_columns("_day")

@@ -1,0 +1,47 @@
+"""Which units each member of the ensemble never sees. Splits are always by unit."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from rulray.errors import RulrayError
+from rulray.fleet.rows import stable_hash
+
+ALWAYS = -1  # the fold of units that every member trains on
+NEVER = -2  # and of units that none does, and that are not judged either
+
+
+def check_failures(failures: int, fleet: object) -> None:
+    if not failures:
+        raise RulrayError(
+            f"{fleet} has no failures to learn from. Import it with --run-to-failure or --events; "
+            "with none on record, `rulray forecast --threshold` gives the time until a sensor crosses a limit."
+        )
+
+
+def check_trainable(lives: pd.DataFrame, fleet: object) -> None:
+    check_failures(int(lives.failed.sum()), fleet)
+    if lives.unit[lives.failed].nunique() < 2:
+        raise RulrayError(
+            f"{fleet} has failures of only one unit. Training needs two: one to learn, one to check."
+        )
+    if lives.span[lives.failed].max() <= 0:
+        raise RulrayError(
+            f"{fleet}: every failed life has a single reading. Check the unit and time columns."
+        )
+
+
+def deal(lives: pd.DataFrame, folds: int, seed: int) -> pd.Series:
+    """A fold for each unit name. Units with failures are dealt first, so each fold gets its share."""
+    failed = lives.groupby("unit").failed.any()
+    key = np.array([stable_hash(f"{seed} {name}") for name in failed.index])
+    fold = np.empty(len(failed), int)
+    fold[np.lexsort((key, ~failed.to_numpy()))] = np.arange(len(failed)) % folds
+    return pd.Series(fold, failed.index)
+
+
+def ensemble_folds(lives: pd.DataFrame, members: int, seed: int) -> pd.Series:
+    """Member m holds out fold m. Three or more share out all units; fewer hold out a fifth each."""
+    folds = deal(lives, members if members >= 3 else 5, seed)
+    return folds.where(folds < members, ALWAYS)

@@ -1,0 +1,60 @@
+"""Prepared training data: scaled whole lives in files that are small enough to hold in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+from rulray.features.scaling import Scaler
+from rulray.fleet.lives import Lives
+from rulray.storage import Location
+
+SHARD_VALUES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Shard:
+    z: np.ndarray  # [sensors, readings] cleaned, not smoothed
+    age: np.ndarray  # [readings] steps
+    offsets: np.ndarray  # [lives + 1]
+    span: np.ndarray  # [lives] steps from the first reading to the end
+    failed: np.ndarray  # [lives]
+
+    @classmethod
+    def read(cls, file: Location) -> Shard:
+        return cls(**safetensors.numpy.load(file.read_bytes()))
+
+
+def _shards(lives: Lives, scaler: Scaler) -> Iterator[tuple[Lives, Shard]]:
+    lives = lives.select(~lives.blank)
+    for batch in lives.batches(SHARD_VALUES // len(scaler.columns.sensors)):
+        z = np.hstack([scaler.transform(part).z for part in batch.batches(1 << 15)])
+        yield batch, Shard(z, batch.age, batch.offsets, batch.span, batch.failed)
+
+
+def life_marks(lives: Lives, scaler: Scaler) -> np.ndarray:
+    """[lives] a hash of the first readings, by which a life is known again under any name."""
+    start = lives.ends(3, 0)
+    values = np.nan_to_num(start.values(scaler.columns.sensors)).astype(np.float32)
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values.T), index=False).to_numpy()
+    return (np.add.reduceat(hashes, start.offsets[:-1]) >> np.uint64(16)).astype(np.int64)
+
+
+def write_shards(lives: Lives, scaler: Scaler, folder: Location) -> list[pd.DataFrame]:
+    """For each shard written, a row per life: shard, unit, readings, span, failed, mark.
+
+    A shard is named for its first unit and reading, so a task that runs twice writes the same files.
+    """
+    tables = []
+    for batch, shard in _shards(lives, scaler):
+        key = pd.util.hash_array(np.array([f"{batch.unit[0]} {batch.time[0]}"], object))[0]
+        file = folder / f"{key:016x}.safetensors"
+        arrays = {name: np.ascontiguousarray(array) for name, array in vars(shard).items()}
+        file.write_bytes(safetensors.numpy.save(arrays), durable=False)
+        facts = {"unit": batch.unit, "readings": batch.lengths, "span": batch.span, "failed": batch.failed}
+        tables.append(pd.DataFrame({"shard": file.url, **facts, "mark": life_marks(batch, scaler)}))
+    return tables

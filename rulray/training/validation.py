@@ -1,0 +1,112 @@
+"""The readings on which members are judged and calibrated: failed lives of units they never train on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from rulray.features.lifetimes import survival
+from rulray.models.calibration import HeldOut
+from rulray.models.design import Design
+from rulray.models.distribution import Belief
+from rulray.models.layers import Network
+from rulray.storage import Location
+from rulray.training.segments import LATEST_RESTART, load_series
+from rulray.training.shards import Shard
+
+MOST_LIVES, MOST_SHARDS = 500, 50
+READINGS = 6000  # in all, or 20 a life if that is more
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Which readings are chosen depends on the lives and the cap alone, never on the network."""
+
+    x: Tensor  # [readings, positions, channels]
+    facts: pd.DataFrame  # a row per reading: member, truth, unit, weight, young, restarted
+
+    @classmethod
+    def draw(
+        cls, shards: list[pd.DataFrame], design: Design, device: torch.device, restarts: bool
+    ) -> Validation:
+        """`restarts` adds as many readings again from histories that are cut to begin in mid-life."""
+        every = pd.concat(shards)
+        censoring = survival(every.span.to_numpy(), ~every.failed.to_numpy())
+        wanted = min(int(_judged(every).sum()), MOST_LIVES)
+        per_life = max(READINGS // wanted, 20)
+        inputs, facts, room = [], [], wanted
+        for lives in sorted(shards, key=lambda lives: -_judged(lives).sum())[:MOST_SHARDS]:
+            chosen = np.flatnonzero(_judged(lives))[:room]
+            if not len(chosen):
+                continue
+            room -= len(chosen)
+            shard = Shard.read(Location(lives.shard.iloc[0]))
+            series = load_series(shard, design, device)
+            for restarted in (False, True)[: 1 + restarts]:
+                table = _readings(shard, lives, chosen, per_life, restarted, design, censoring)
+                first, count = (
+                    torch.tensor(table[name].to_numpy(), device=device) for name in ("first", "count")
+                )
+                parts = zip(first.split(500), count.split(500))
+                inputs += [design.window.inputs(series, *part).half() for part in parts]
+                facts.append(table)
+        return cls(torch.cat(inputs), pd.concat(facts, ignore_index=True))
+
+    @torch.inference_mode()
+    def held_out(self, network: Network) -> HeldOut:
+        member = self.facts.member.to_numpy()
+        own = [np.flatnonzero(member == index) for index in range(network.members)]
+        longest = max(len(rows) for rows in own)
+        index = torch.from_numpy(np.stack([np.resize(rows, longest) for rows in own])).to(self.x.device)
+        outputs = torch.cat([network.last(self.x[part].float()) for part in index.split(256, 1)], 1)
+        belief = Belief.of(torch.cat([outputs[m, : len(rows)] for m, rows in enumerate(own)])[None])
+        facts = self.facts.iloc[np.concatenate(own)]
+        return HeldOut(
+            belief, *(facts[name].to_numpy() for name in ("truth", "unit", "weight", "young", "restarted"))
+        )
+
+
+def rmse(held: HeldOut) -> float:
+    """As a share of the cap, over the histories that were left whole."""
+    whole = ~held.restarted
+    return float(
+        np.sqrt(np.average((held.belief.point - held.truth)[whole] ** 2, weights=held.weight[whole]))
+    )
+
+
+def _judged(lives: pd.DataFrame) -> np.ndarray:
+    return (lives.failed & (lives.fold >= 0)).to_numpy()
+
+
+def _readings(
+    shard: Shard, lives: pd.DataFrame, chosen: np.ndarray, per_life: int, restarted: bool, design: Design,
+    censoring: tuple[np.ndarray, np.ndarray],
+) -> pd.DataFrame:  # fmt: skip
+    """Evenly spread over each life's last 1.5 caps; earlier readings are nearly all easy."""
+    random = np.random.default_rng(int(restarted))
+    life = np.repeat(chosen, per_life)
+    start, length = shard.offsets[life], np.diff(shard.offsets)[life]
+    window = np.minimum(1.5 * design.cap / np.maximum(shard.span[life], 1e-9), 1) * length
+    place = (np.tile(np.arange(per_life), len(chosen)) + random.random(len(life))) / per_life
+    position = length - 1 - (place * window).astype(int)
+    latest = np.minimum(LATEST_RESTART * length, position)
+    skipped = (restarted * random.uniform(0.2, 1, len(life)) * latest).astype(int)
+    age, span = shard.age[start + position], shard.span[life]
+    times, uncensored = censoring
+    return pd.DataFrame(
+        {
+            "first": start + skipped,
+            "count": position - skipped + 1,
+            "member": lives.fold.to_numpy()[life],
+            "truth": np.minimum((span - age) / design.cap, 1),
+            "unit": lives.unit.to_numpy()[life],
+            # A long life that was seen to fail also stands for those like it that were censored first.
+            "weight": 1 / np.maximum(np.append(1, uncensored)[np.searchsorted(times, span)], 0.1),
+            "young": age - shard.age[start + skipped] < design.window.age_scale,
+            "restarted": restarted,
+        }
+    )
