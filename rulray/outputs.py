@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from rulray.errors import RulrayError, some
 from rulray.storage import DRAFT, Location
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LITTER = (".DS_Store", "Thumbs.db")
 
@@ -29,3 +33,14 @@ def claim_file(file: Location, what: str, is_ours: Callable[[bytes], bool]) -> N
     kind = file.kind()
     if kind == "directory" or (kind and not is_ours(file.read_bytes())):
         raise RulrayError(f"{file} exists and is not {what} that rulray wrote. Choose another name.")
+
+
+def spreadsheet_csv(frame: pd.DataFrame) -> bytes:
+    """CSV in which no text runs as a formula: a name such as `=A1` gets an apostrophe before it."""
+    texts = frame.select_dtypes(["str", "object"])
+    safe = {
+        name: texts[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+        for name in texts
+        if name != "time"
+    }
+    return frame.assign(**safe).to_csv(index=False, float_format="%.12g").encode()

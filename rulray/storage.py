@@ -43,7 +43,9 @@ class Location:
     def __init__(self, url: str | os.PathLike[str]) -> None:
         url = os.fspath(url)
         if "://" in url and not url.startswith(S3):
-            raise RulrayError(f"{url.split('://')[0]}:// is not supported. Give a local path or an s3:// URL.")
+            raise RulrayError(
+                f"{url.split('://')[0]}:// is not supported. Give a local path or an s3:// URL."
+            )
         if url.startswith(S3) and "@" in url[len(S3) :].split("/")[0]:
             raise RulrayError("An s3:// URL cannot hold credentials. Use the standard AWS settings.")
         self.url = url.rstrip("/") if url.startswith(S3) else os.path.abspath(os.path.expanduser(url))
@@ -66,6 +68,11 @@ class Location:
     @property
     def is_local(self) -> bool:
         return not self.url.startswith(S3)
+
+    @property
+    def resolved(self) -> str:
+        """The URL with links followed, to tell whether two locations are one."""
+        return os.path.realpath(self.url) if self.is_local else self.url
 
     @property
     def name(self) -> str:

@@ -13,10 +13,6 @@ from rulray.errors import RulrayError, some
 ON_RAY_FROM = 64 << 20  # bytes; less is done before Ray would have started
 
 
-def _names(text: str | None) -> tuple[str, ...]:
-    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
-
-
 def ray_if_large(size: int, address: str | None) -> contextlib.AbstractContextManager[None]:
     from rulray.cluster.runtime import connect
 
@@ -70,7 +66,7 @@ def import_(
     logs = open_source(
         source, Layout(format, unit, time, tag, value, timezone, date_order, decimal, sheet), events
     )
-    columns = (_names(settings), _names(sensors), _names(ignore), running)
+    columns = (options.names(settings), options.names(sensors), options.names(ignore), running)
     with ray_if_large(logs.size, address):
         summary = import_fleet(
             logs, Location(fleet), Choices(*columns, run_to_failure, resample, rul_unit, always_running)

@@ -9,7 +9,7 @@ import warnings
 
 import typer
 
-from rulray.cli import evaluating, fleets, scoring, training
+from rulray.cli import demo, evaluating, fleets, forecast, pages, planning, scoring, training
 from rulray.errors import RulrayError
 
 app = typer.Typer(
@@ -19,8 +19,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
 app.command("import")(fleets.import_)
-for command in (training.train, scoring.score, scoring.nightly, evaluating.evaluate):
+for command in (
+    pages.inspect,
+    training.train,
+    training.tune,
+    training.finetune,
+    scoring.score,
+    scoring.nightly,
+    evaluating.evaluate,
+    pages.report,
+    planning.plan,
+    forecast.forecast,
+):
     app.command()(command)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import json
 import math
 import sys
@@ -25,6 +26,10 @@ Truth = Annotated[str | None, typer.Option(help="Each unit's RUL at its last rea
 FailureCost = Annotated[float, typer.Option(help="The cost of a failure.")]
 ServiceCost = Annotated[float, typer.Option(help="The cost of planned work.")]
 LeadTime = Annotated[float, typer.Option(help="From the decision to the work, in the unit of RUL.")]
+Date = Annotated[
+    dt.datetime | None,
+    typer.Option(formats=["%Y-%m-%d"], help="Take the fleet as it was at the end of this day."),
+]
 Events = Annotated[str | None, typer.Option(help="Work orders: columns unit, time, event.")]
 Unit = Annotated[str | None, _reading("The column that names the unit.")]
 Time = Annotated[str | None, _reading("The time column, or DATE,TIME for two columns.")]
@@ -34,6 +39,11 @@ Timezone = Annotated[str | None, _reading("The zone of timestamps that carry non
 DateOrder = Annotated[str | None, _reading("dmy, mdy or ymd, where dates read two ways.")]
 Decimal = Annotated[str | None, _reading("The decimal mark, where numbers read two ways.")]
 Sheet = Annotated[str | None, _reading("The Excel sheet.")]
+
+
+def names(text: str | None) -> tuple[str, ...]:
+    """From a flag's `A,B`."""
+    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
 
 
 def _plain(value: Any) -> Any:

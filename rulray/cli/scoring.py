@@ -1,6 +1,5 @@
 """rulray score and nightly"""
 
-import datetime as dt
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -14,10 +13,7 @@ def _command(name: str, text: str) -> Callable[..., None]:
         model: options.Model,
         fleet: options.AnyFleet,
         table: Annotated[str, typer.Argument(help="The table's folder; each night is added to it.")],
-        date: Annotated[
-            dt.datetime | None,
-            typer.Option(formats=["%Y-%m-%d"], help="Score the fleet as it was at the end of this day."),
-        ] = None,
+        date: options.Date = None,
         events: options.Events = None,
         horizon: Annotated[
             float | None, typer.Option(help="Add the chance of failing within this RUL.")

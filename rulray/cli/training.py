@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rulray.cli import options
 from rulray.cli.fleets import dropped_lines
-from rulray.cli.progress import training_progress
+from rulray.cli.progress import search_progress, spell, training_progress
 
 if TYPE_CHECKING:
     from rulray.fleet.source import Source
@@ -91,3 +92,99 @@ def train(
 
         trained = train(source, location, settings, progress)
     _answer(output, trained, as_json)
+
+
+def tune(
+    fleet: Fleet,
+    output: Output,
+    trials: Annotated[int | None, typer.Option(min=1, help="The budget in trials (default 20).")] = None,
+    minutes: Annotated[float | None, typer.Option(min=0, help="Start no trial after this long.")] = None,
+    model: Name = None,
+    cap: Cap = None,
+    seed: options.Seed = None,
+    workers: Annotated[int | None, typer.Option(help="Ray Train workers for each trial (default 1).")] = None,
+    epochs: Epochs = None,
+    config: Config = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+) -> None:
+    """Search for better settings, and save the winner as a calibrated model."""
+    from rulray.cluster.runtime import connect
+    from rulray.search.space import check_search
+    from rulray.settings import read_config
+
+    settings, wanted = read_config(config)
+    settings = settings.changed(model=model, cap=cap, seed=seed, workers=workers, epochs=epochs)
+    check_search(wanted)
+    source, location = _open(fleet, output)
+    with connect(address), search_progress() as (show, progress):
+        from rulray.cluster.searching import Budget
+        from rulray.cluster.tune import tune
+
+        budget = Budget(trials or (20 if minutes is None else None), minutes)
+        tuned = tune(source, location, settings, wanted, budget, show, progress)
+    states = Counter(trial.state for trial in tuned.trials)
+    text = (
+        f"\n  search    {len(tuned.trials)} trials: {', '.join(f'{n} {state}' for state, n in states.items())}"
+        f"\n  winner    trial {tuned.winner.number}: {spell(tuned.winner.params)}"
+        f"\n{tuned.verdict['text']}\nSee search.html, trials.parquet and best.toml in {output}."
+    )
+    more = {
+        "trials": len(tuned.trials),
+        "states": states,
+        "winner": tuned.winner.params,
+        "verdict": tuned.verdict,
+    }
+    _answer(output, tuned.model, as_json, more, text)
+
+
+def finetune(
+    base: Annotated[str, typer.Argument(help="The model to start from; it is never changed.")],
+    fleet: Fleet,
+    output: Output,
+    freeze: Annotated[
+        str, typer.Option(help="Layers to keep as they are: none, body, or e.g. stem,blocks.0")
+    ] = "none",
+    new_head: Annotated[bool, typer.Option("--new-head", help="Start the last layers afresh.")] = False,
+    cap: Annotated[
+        float | None, typer.Option(help="The longest RUL to tell apart (default: the base's).")
+    ] = None,
+    seed: options.Seed = None,
+    workers: Workers = None,
+    epochs: Epochs = None,
+    config: Config = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+) -> None:
+    """Adapt a model to a new fleet that has few failures."""
+    from rulray.cluster.runtime import connect
+    from rulray.errors import RulrayError
+    from rulray.models import store
+    from rulray.settings import read_config
+    from rulray.storage import Location
+    from rulray.training.transfer import Adaptation, finetune_settings, frozen_parameters
+
+    if f"{Location(output).resolved}/".startswith(f"{Location(base).resolved}/"):
+        raise RulrayError(f"{output} would change the base model. Choose another location.")
+    loaded = store.load(Location(base))
+    given = read_config(config)[0].changed(cap=cap, seed=seed, workers=workers, epochs=epochs)
+    settings, adaptation = finetune_settings(loaded, given), Adaptation(options.names(freeze), new_head)
+    frozen_parameters(loaded, adaptation.freeze)
+    source, location = _open(fleet, output)
+    with connect(address), training_progress() as progress:
+        from rulray.cluster.finetune import finetune
+
+        model = finetune(loaded, source, location, settings, adaptation, progress)
+    transfer = model.training["transfer"]
+    text = "".join(
+        f"\n  {kind:<9} {', '.join(transfer[kind])}" for kind in ("added", "missing") if transfer[kind]
+    )
+    text += "\n  compared  RMSE {base:.2f} base, {fine_tuned:.2f} fine-tuned, {from_scratch:.2f} from scratch\n".format(
+        **transfer["rmse"]
+    )
+    text += {
+        "fine_tuned": "Transfer helps: the fine-tuned model is the best of the three on the held-out units.",
+        "base": "Fine-tuning does not help here: the base's weights do better on the held-out units.",
+        "from_scratch": "Transfer does not help here: `rulray train` does better on the held-out units.",
+    }[transfer["best"]]
+    _answer(output, model, as_json, {"transfer": transfer}, text)

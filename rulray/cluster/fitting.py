@@ -72,10 +72,8 @@ class _FileConfig(TorchConfig):
         return _FileBackend
 
 
-def fit(
-    task: Task, team: Team, run: Location, progress: Progress | None = None, rounds: int | None = None
-) -> bytes:
-    """The checkpoint after `rounds` rounds, or at the end. A `run` that was begun before goes on."""
+def fit(task: Task, team: Team, run: Location, progress: Progress | None = None, share: float = 1.0) -> bytes:
+    """The checkpoint after this `share` of the training. A `run` that was begun before goes on."""
     storage = {"storage_path": run.parent.url}
     if not run.is_local:
         handler = pyarrow.fs.FSSpecHandler(filesystem(run.url))
@@ -85,7 +83,7 @@ def fit(
         }  # type: ignore[dict-item]
     trainer = ray.train.torch.TorchTrainer(
         _work,
-        train_loop_config={"task": ray.put(task), "progress": run / "progress.json", "rounds": rounds},
+        train_loop_config={"task": ray.put(task), "progress": run / "progress.json", "share": share},
         torch_config=(_FileConfig if PRIVATE in os.environ else TorchConfig)(
             backend="nccl" if team.gpu else "gloo"
         ),
@@ -119,7 +117,7 @@ def _work(config: dict[str, Any]) -> None:
     if checkpoint := ray.train.get_checkpoint():
         training.restore(_read(checkpoint))
     resumed, saved = training.step, time.monotonic()
-    while not training.finished and len(training.history) != config["rounds"]:
+    while not training.has_done(config["share"]):
         metrics: dict[str, Any] = {}
         try:
             training.round()["resumed_from"] = resumed
@@ -128,7 +126,7 @@ def _work(config: dict[str, Any]) -> None:
         if rank == 0 and not metrics:
             with contextlib.suppress(RulrayError):  # a progress bar is not worth a restart
                 config["progress"].write_json(training.history[-1])
-        last = bool(metrics) or training.finished or len(training.history) == config["rounds"]
+        last = bool(metrics) or training.has_done(config["share"])
         due = torch.tensor(float(last or time.monotonic() - saved > CHECKPOINT_SECONDS), device=device)
         torch.distributed.broadcast(due, 0)
         if due:

@@ -87,6 +87,7 @@ def publish(
         "model_location": str(shared.location),
         "rul_unit": model.clock.unit_name,
         "cap": model.cap,
+        "typical_life": model.design.life * model.clock.units_per_step,
         "inputs": inputs | {"events": fleet.events_name if fleet.events is not None else None},
         "drift": scored.drift(model),
         "conflicts": {row["unit"]: row["detail"] for row in conflicts},

@@ -51,9 +51,9 @@ class Outlook:
         return cls(rul, *(np.maximum(half / Z95, 1e-3 * cap) for half in (below, above)), cap)
 
     def failure_chance(self, time: np.ndarray) -> np.ndarray:
-        """[units, times] of failing before each time. The model knows of no failure beyond the cap."""
-        ahead = np.minimum(time, self.cap) - self.rul
-        return expit(ahead / np.where(ahead < 0, self.below, self.above))
+        """[units, times] of failing between now and each time. The model knows of no failure beyond the cap."""
+        ahead, past = np.minimum(time, self.cap) - self.rul, expit(-self.rul / self.below)
+        return (expit(ahead / np.where(ahead < 0, self.below, self.above)) - past) / (1 - past)
 
     def unused_life(self, time: np.ndarray) -> np.ndarray:
         """[units, times] the mean life left over at each time."""

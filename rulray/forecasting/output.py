@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rulray.forecasting.units import UnitSeries
-from rulray.outputs import claim_file
+from rulray.outputs import claim_file, spreadsheet_csv
 from rulray.storage import Location
 
 COLUMNS = ("unit", "time", "forecast", "forecast_low", "forecast_high", "method", "status")
@@ -55,6 +55,4 @@ def forecast_frame(units: Sequence[UnitSeries], kind: str) -> pd.DataFrame:
 
 def write_forecast(file: Location, frame: pd.DataFrame) -> None:
     claim(file)
-    # A spreadsheet would run a name such as `=A1` as a formula.
-    names = frame["unit"].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-    file.write_bytes(frame.assign(unit=names).to_csv(index=False, float_format="%.12g").encode())
+    file.write_bytes(spreadsheet_csv(frame))

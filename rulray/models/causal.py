@@ -78,6 +78,10 @@ class CausalNetwork(Network):
             h = block.halve(h)
         return self._answer(h)[:, :, 0]
 
+    def with_sensors(self, mapping: Tensor) -> dict[str, Tensor]:
+        inputs = torch.block_diag(mapping, mapping, torch.eye(2))
+        return self.state_dict() | {"stem.weight": inputs.T @ self.stem.weight.detach()}
+
     def _answer(self, h: Tensor) -> Tensor:
         out = self.head(F.gelu(self.hidden(h))).float()
         # Slightly wider than 0 to 1, so that both ends are reached without saturating.

@@ -29,6 +29,12 @@ class Design:
     dropout: float
     window: Window
     cap: float  # steps
+    early: int  # readings that count as early life
+
+    @property
+    def life(self) -> float:
+        """The median life of the training fleet, in steps."""
+        return self.window.age_scale / AGE_SCALE
 
     def network(self, sensors: int) -> Network:
         if self.model == "causal":
@@ -42,16 +48,16 @@ def design_for(settings: Settings, clock: Clock, life: float, readings_per_step:
     """`life` is the median life in steps."""
     cap = settings.cap or float(f"{CAP * life * clock.units_per_step:.2g}")
     kernel, blocks, readings = settings["kernel_size"], 0, life * readings_per_step
+    early = int(np.clip(round(BASELINE * readings), 3, LONGEST_BASELINE))
     if settings.model == "causal":
         field = settings.sequence_length or int(np.clip(RECEPTIVE_FIELD * readings, 31, LONGEST_FIELD))
         blocks, pool = fit_receptive_field(field, kernel)
-        baseline = int(np.clip(round(BASELINE * readings), 3, LONGEST_BASELINE))
         window = Window(
-            receptive_positions(kernel, blocks), pool, baseline, AGE_SCALE * life, settings["smoothing"]
+            receptive_positions(kernel, blocks), pool, early, AGE_SCALE * life, settings["smoothing"]
         )
     else:
         window = Window(
             settings["sequence_length"], age_scale=AGE_SCALE * life, smoothing=settings["smoothing"]
         )
     shape = (settings["members"], settings["channels"], kernel, blocks, settings["dropout"])
-    return Design(settings.model, *shape, window, cap / clock.units_per_step)
+    return Design(settings.model, *shape, window, cap / clock.units_per_step, early)

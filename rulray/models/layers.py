@@ -23,6 +23,10 @@ class Network(nn.Module):
         """[members, batch, OUTPUTS] for exactly one window. `x` may have 1 in place of `members`."""
         return self(x.expand(self.members, -1, -1, -1))[:, :, -1]
 
+    def with_sensors(self, mapping: Tensor) -> dict[str, Tensor]:
+        """The weights for other sensors, where old = `mapping` [old sensors, new sensors] @ new."""
+        raise NotImplementedError
+
 
 class Dense(nn.Module):
     """A linear layer for each member, computed as one batched matrix product."""

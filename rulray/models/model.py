@@ -76,7 +76,7 @@ class Model(Description):
     def memory(self) -> tuple[int, int]:
         """The first and the last readings of a life that its latest row can depend on."""
         window = self.design.window
-        return max(window.baseline, 1), max(window.readings, RECENT) + cleaning.lookback(window.smoothing)
+        return self.design.early, max(window.readings, RECENT) + cleaning.lookback(window.smoothing)
 
     def scale(self, lives: Lives) -> Scaled:
         return self.scaler.transform(lives, self.design.window.smoothing)

@@ -31,6 +31,16 @@ class WindowedNetwork(Network):
     def forward(self, x: Tensor) -> Tensor:
         return torch.stack([member(batch) for member, batch in zip(self.each, x)])[:, :, None]
 
+    def with_sensors(self, mapping: Tensor) -> dict[str, Tensor]:
+        weights = self.state_dict()
+        for index, member in enumerate(self.each):
+            name, first = next(member.named_parameters(f"each.{index}"))
+            if first.dim() == 3:  # a convolution: [outputs, sensors, kernel]
+                weights[name] = mapping.T @ first.detach()
+            else:  # [outputs, readings x sensors]
+                weights[name] = (first.detach().unflatten(1, (-1, len(mapping))) @ mapping).flatten(1)
+        return weights
+
 
 class ChannelsFirst(nn.Module):
     def forward(self, x: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from rulray.errors import RulrayError
 from rulray.fleet.cutting import Cutter
 from rulray.fleet.events import NO_EVENTS, Events
 from rulray.fleet.reading.logs import read_frame
+from rulray.fleet.reading.records import events_from_frame
 from rulray.fleet.rows import to_rows
 from rulray.models.model import Model
 from rulray.scoring.latest import VALUES_AT_ONCE, Extras, Scored, score_latest
@@ -28,8 +29,6 @@ def predict_frame(
     columns.require(log.column_names, "The frame")
     known = NO_EVENTS
     if events is not None:
-        from rulray.fleet.reading.records import events_from_frame
-
         known = Events.from_table(
             events_from_frame(events, model.layout), clock, model.layout.timezone, "events"
         )

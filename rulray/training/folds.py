@@ -9,7 +9,8 @@ from rulray.errors import RulrayError
 from rulray.fleet.rows import stable_hash
 
 ALWAYS = -1  # the fold of units that every member trains on
-NEVER = -2  # and of units that none does, and that are not judged either
+NEVER = -2  # of units that are left out altogether
+JUDGES = -3  # of units that no member trains on, and that judge the ensemble as a whole
 
 
 def check_failures(failures: int, fleet: object) -> None:

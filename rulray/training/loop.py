@@ -83,10 +83,18 @@ class Training:
     def finished(self) -> bool:
         return self.step == self.schedule.steps
 
-    def round(self) -> dict[str, Any]:
+    @property
+    def next_stop(self) -> int:
+        """The step at which the coming round ends."""
+        return next(end for end in self.schedule.round_ends if end > self.step)
+
+    def has_done(self, share: float) -> bool:
+        return self.step >= share * self.schedule.steps - 1e-6
+
+    def round(self, validate: bool = True) -> dict[str, Any]:
         """Train to the end of the next round. Only worker 0 measures the validation error."""
         began, start, steps = time.process_time(), self.step, self.schedule.steps
-        stop = next(end for end in self.schedule.round_ends if end > start)
+        stop = self.next_stop
         # Seeded by the step, so that a run resumed from a checkpoint ends exactly as an unbroken one.
         random = np.random.default_rng([self.task.settings.seed, start, self.worker])
         torch.manual_seed(int(random.integers(2**62)))
@@ -106,7 +114,7 @@ class Training:
         cap = self.task.design.cap * self.task.units_per_step
         record = {"step": stop, "steps": steps, "epoch": stop / self.schedule.steps_per_epoch, "loss": loss}
         record["train_rmse"] = cap * squared**0.5
-        if self.worker == 0:
+        if self.worker == 0 and (validate or self.finished):
             self._validation = self._validation or Validation.draw(
                 self.task.shards, self.task.design, self.device, False
             )

@@ -15,7 +15,7 @@ from rulray.features.windows import Series
 from rulray.fleet.lives import ranges
 from rulray.models.design import Design
 from rulray.settings import Settings
-from rulray.training.folds import NEVER
+from rulray.training.folds import ALWAYS
 from rulray.training.shards import Shard
 
 LATEST_RESTART = 0.6  # share of the life
@@ -65,7 +65,7 @@ def load_series(shard: Shard, design: Design, device: torch.device) -> Series:
 def member_segments(readings: np.ndarray, fold: np.ndarray, design: Design) -> list[np.ndarray]:
     """For each member, the segments [lives] that it trains on."""
     count = Tiling.of(design).count(readings)
-    return [count * ((fold != member) & (fold != NEVER)) for member in range(design.members)]
+    return [count * ((fold != member) & (fold >= ALWAYS)) for member in range(design.members)]
 
 
 class Segments:

@@ -15,9 +15,10 @@ from rulray.features.lifetimes import median_life
 from rulray.features.scaling import Scaler
 from rulray.features.screening import screen
 from rulray.features.survey import Survey, merge, survey
+from rulray.features.wear import measure_wear
 from rulray.fleet.clock import Clock
 from rulray.fleet.layout import Layout
-from rulray.fleet.lives import Lives
+from rulray.fleet.lives import Lives, offsets_of, ranges
 from rulray.fleet.rows import Columns
 from rulray.models.calibration import calibrate
 from rulray.models.design import Design, design_for
@@ -26,7 +27,7 @@ from rulray.settings import Settings
 from rulray.storage import Location
 from rulray.training.folds import ALWAYS, NEVER, check_trainable, ensemble_folds
 from rulray.training.loop import Task, read_checkpoint, train_here
-from rulray.training.shards import write_shards
+from rulray.training.shards import Shard, write_shards
 from rulray.training.validation import Validation, rmse
 
 MOST_MARKS = 2000  # enough to recognise the training fleet
@@ -34,7 +35,7 @@ MOST_MARKS = 2000  # enough to recognise the training fleet
 
 def training_units(folds: pd.Series, members: int) -> pd.Index:
     """The units that at least one member trains on."""
-    return folds.index[(folds != NEVER) & ((folds == ALWAYS) | (members > 1))]
+    return folds.index[(folds >= ALWAYS) & ((folds == ALWAYS) | (members > 1))]
 
 
 def scaler_for(
@@ -81,7 +82,8 @@ class Study:
         network.load_state_dict(weights)
         # A network that sees neither age nor baseline cannot be misled by a log that starts in mid-life.
         restarts = bool(task.design.window.baseline)
-        held = Validation.draw(task.shards, task.design, torch.device("cpu"), restarts).held_out(network)
+        validation = Validation.draw(task.shards, task.design, torch.device("cpu"), restarts)
+        held = validation.held_out(network)
         step, cap = 1 / task.design.cap, task.design.cap * task.units_per_step
         calibration = calibrate(held, step)
         low, high = calibration.interval(held.belief, held.young, step)
@@ -94,6 +96,8 @@ class Study:
             "censored": int((~lives.failed).sum()),
             "dropped": self.dropped,
             "validation_rmse": cap * rmse(held),
+            "linear_rmse": cap * validation.linear_rmse(task.sensors),
+            "wear_at_failure": _wear_at_failure(task),
             "marks": np.sort(lives["mark"].to_numpy())[:MOST_MARKS].tolist(),
             "history": history,
             "held_out": {
@@ -108,6 +112,21 @@ class Study:
         }
         parts = (task.settings, task.design, self.scaler, calibration, self.clock, self.layout)
         return Model(*parts, record | notes, network=network)
+
+
+def _wear_at_failure(task: Task) -> float:
+    """The median distance of failed lives' sensors from their baselines, which is health 0."""
+    lives = max(task.shards, key=lambda lives: (lives.failed & (lives.fold != NEVER)).sum())
+    shard, chosen = (
+        Shard.read(Location(lives.shard.iloc[0])),
+        np.flatnonzero(lives.failed & (lives.fold != NEVER))[:500],
+    )
+    lengths = np.diff(shard.offsets)[chosen]
+    readings = ranges(shard.offsets[chosen], lengths)
+    distance = measure_wear(
+        shard.z[:, readings], shard.age[readings], offsets_of(lengths), task.design.early
+    ).distance
+    return float(np.median(distance[distance > 0])) if distance.any() else 1.0
 
 
 def train_in_memory(lives: Lives, columns: Columns, clock: Clock, settings: Settings) -> Model:

@@ -15,6 +15,7 @@ from rulray.models.design import Design
 from rulray.models.distribution import Belief
 from rulray.models.layers import Network
 from rulray.storage import Location
+from rulray.training.folds import JUDGES
 from rulray.training.segments import LATEST_RESTART, load_series
 from rulray.training.shards import Shard
 
@@ -59,15 +60,30 @@ class Validation:
     @torch.inference_mode()
     def held_out(self, network: Network) -> HeldOut:
         member = self.facts.member.to_numpy()
-        own = [np.flatnonzero(member == index) for index in range(network.members)]
-        longest = max(len(rows) for rows in own)
-        index = torch.from_numpy(np.stack([np.resize(rows, longest) for rows in own])).to(self.x.device)
-        outputs = torch.cat([network.last(self.x[part].float()) for part in index.split(256, 1)], 1)
-        belief = Belief.of(torch.cat([outputs[m, : len(rows)] for m, rows in enumerate(own)])[None])
-        facts = self.facts.iloc[np.concatenate(own)]
-        return HeldOut(
-            belief, *(facts[name].to_numpy() for name in ("truth", "unit", "weight", "young", "restarted"))
-        )
+        if (member == JUDGES).all():
+            order = np.arange(len(member))
+            outputs = torch.cat([network.last(part.float()[None]) for part in self.x.split(256)], 1)
+        else:
+            own = [np.flatnonzero(member == index) for index in range(network.members)]
+            order, longest = np.concatenate(own), max(len(rows) for rows in own)
+            index = torch.from_numpy(np.stack([np.resize(rows, longest) for rows in own])).to(self.x.device)
+            outputs = torch.cat([network.last(self.x[part].float()) for part in index.split(256, 1)], 1)
+            outputs = torch.cat([outputs[m, : len(rows)] for m, rows in enumerate(own)])[None]
+        facts = self.facts.drop(columns=["first", "count", "member"]).iloc[order]
+        return HeldOut(Belief.of(outputs), **{name: facts[name].to_numpy() for name in facts})
+
+    def linear_rmse(self, sensors: int) -> float:
+        """The reference: least squares on the latest sensor values, fitted on other units than it predicts."""
+        whole = ~self.facts.restarted.to_numpy()
+        latest, facts = self.x[:, -1].float().numpy()[whole], self.facts[whole]
+        levels = latest[:, :sensors] + (latest[:, sensors : 2 * sensors] if latest.shape[1] > sensors else 0)
+        x, truth = np.column_stack([levels, np.ones(len(levels))]), facts.truth.to_numpy()
+        fold, guess = pd.factorize(facts.unit)[0] % 5, np.zeros(len(x))
+        for index in np.unique(fold):
+            rest = fold != index
+            fit = np.linalg.solve(x[rest].T @ x[rest] + np.eye(x.shape[1]), x[rest].T @ truth[rest])
+            guess[~rest] = x[~rest] @ fit
+        return float(np.sqrt(np.average((guess.clip(0, 1) - truth) ** 2, weights=facts.weight)))
 
 
 def rmse(held: HeldOut) -> float:
@@ -79,7 +95,7 @@ def rmse(held: HeldOut) -> float:
 
 
 def _judged(lives: pd.DataFrame) -> np.ndarray:
-    return (lives.failed & (lives.fold >= 0)).to_numpy()
+    return (lives.failed & ((lives.fold >= 0) | (lives.fold == JUDGES))).to_numpy()
 
 
 def _readings(

@@ -1,0 +1,74 @@
+"""rulray demo"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from rulray.cli import options
+from rulray.cli.progress import training_progress
+
+STEPS = 700  # of training: enough for pumps, and quick
+FILES = r"(history|today)\.parquet|truth\.csv|report\.html|demo\.json|(fleet|model|model\.work|table)/.*"
+
+
+def demo(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="Where to write everything.")],
+    address: options.Address = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the whole job on a simulated fleet of pumps: import, train, score, evaluate, report."""
+    from rulray.cli import fleets, scoring
+    from rulray.cluster.evaluate import held_out, summarise
+    from rulray.cluster.importing import Choices, import_fleet
+    from rulray.cluster.report import report
+    from rulray.cluster.runtime import connect
+    from rulray.cluster.score import SharedModel, score
+    from rulray.fleet.layout import Layout
+    from rulray.fleet.simulator import SETTINGS, simulate
+    from rulray.fleet.source import open_source
+    from rulray.outputs import claim_folder
+    from rulray.scoring.latest import Extras
+    from rulray.settings import Settings
+    from rulray.storage import Location
+    from rulray.table import read_night
+
+    root = Location(folder)
+    claim_folder(root, "a demo", FILES if (root / "demo.json").exists() else "")
+    (root / "demo.json").write_json({"format": "rulray demo"})
+    running = simulate(60, seed=2, running=True)
+    (root / "history.parquet").write_bytes(simulate(80, seed=1, prefix="H-").readings.to_parquet())
+    (root / "today.parquet").write_bytes(running.readings.to_parquet())
+    (root / "truth.csv").write_bytes(running.truth[["unit", "rul"]].to_csv(index=False).encode())
+
+    history, today = (
+        open_source(str(root / name), Layout()) for name in ("history.parquet", "today.parquet")
+    )
+    options.say(
+        fleets.describe(
+            "fleet", import_fleet(history, root / "fleet", Choices(SETTINGS, run_to_failure=True))
+        )
+    )
+    with connect(address):
+        from rulray.cluster.train import train
+
+        with training_progress() as progress:
+            train(open_source(str(root / "fleet"), Layout()), root / "model", Settings(steps=STEPS), progress)
+        model, shared = SharedModel.open(root / "model")
+        options.say(
+            scoring.describe("table", score(model, shared, today, root / "table", Extras(30, explain=True)))
+        )
+        frame, protocol = held_out(model, shared, today, root / "truth.csv")
+        (root / "report.html").write_bytes(report(model, shared, today)[0])
+
+    figures = summarise(frame, model, protocol, True)
+    columns = ["unit", "rul", "rul_low", "rul_high", "status", "top_sensors"]
+    urgent = read_night(root / "table")[0].nsmallest(5, "rul_low")[columns]
+    text = (
+        f"\nMost at risk, in cycles:\n{urgent.to_string(index=False, float_format='%.0f')}\n\n"
+        f"Against the simulator's truth: RMSE {figures['rmse']:.1f} cycles, and the 90% intervals cover "
+        f"{figures['coverage']:.0%}.\nOpen {folder}/report.html"
+    )
+    outputs = {name.split(".")[0]: str(root / name) for name in ("fleet", "model", "table", "report.html")}
+    options.answer(outputs | {name: figures[name] for name in ("units", "rmse", "coverage")}, text, as_json)

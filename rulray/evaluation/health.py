@@ -1,0 +1,75 @@
+"""Why a unit got its answer: its health, the onset of its wear, and the sensors behind it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from rulray.features.wear import Wear, measure_wear
+from rulray.features.windows import Series
+from rulray.fleet.lives import Lives
+from rulray.models.model import Model
+
+SUSPECTS = 6  # the sensors that moved most are tried
+TOP = 3
+
+
+def wear_of(model: Model, lives: Lives, z: np.ndarray) -> Wear:
+    return measure_wear(z, lives.age, lives.offsets, model.design.early)
+
+
+def health(model: Model, distance: np.ndarray) -> np.ndarray:
+    """1 at the unit's own baseline, 0 as far from it as training units were when they failed."""
+    return np.clip(1 - distance / model.training["wear_at_failure"], 0, 1)
+
+
+@torch.inference_mode()
+def effects(model: Model, lives: Lives, z: np.ndarray, wear: Wear, sensors: np.ndarray) -> np.ndarray:
+    """[lives, n] the RUL that each life would gain if each of its `sensors` [lives, n] were at its baseline."""
+    device, window = next(model.network.parameters()).device, model.design.window
+    first, count = (torch.from_numpy(values).to(device) for values in (lives.offsets[:-1], lives.lengths))
+    x, life = window.inputs(Series.of(z, lives.age, device), first, count), np.arange(len(lives))
+
+    def rul(inputs: torch.Tensor) -> np.ndarray:
+        return model.network.last(inputs[None])[..., 0].mean(0).cpu().numpy() * model.cap
+
+    now, gains = rul(x), []
+    for sensor in sensors.T:
+        healthy = x.clone()
+        # A network with a baseline sees each sensor's distance from it; the others see the sensor itself.
+        level = torch.from_numpy(wear.baseline[life, sensor] * (not window.baseline)).to(x)
+        healthy[life, :, sensor] = level[:, None]
+        gains.append(rul(healthy) - now)
+    return np.stack(gains, 1)
+
+
+def drivers(model: Model, lives: Lives, z: np.ndarray, wear: Wear) -> tuple[np.ndarray, np.ndarray]:
+    """[lives, TOP] the sensors that shorten each life most, and by how much."""
+    suspects = np.argsort(-np.abs(wear.moved), axis=1)[:, :SUSPECTS]
+    gain = effects(model, lives, z, wear, suspects)
+    order = np.argsort(-gain, axis=1)[:, :TOP]
+    return np.take_along_axis(suspects, order, 1), np.take_along_axis(gain, order, 1)
+
+
+def onset_times(lives: Lives, wear: Wear) -> np.ndarray:
+    """[lives] on the fleet's clock, or NaN."""
+    apart = np.cumsum(np.append(0, lives.age[lives.last[:-1]] + 1))  # makes ages rise through all lives
+    time = np.interp(np.nan_to_num(wear.onset) + apart, lives.age + apart[lives.life], lives.time)
+    return np.where(np.isnan(wear.onset), np.nan, time)
+
+
+def health_columns(model: Model, lives: Lives, z: np.ndarray) -> dict[str, Any]:
+    wear, names = wear_of(model, lives, z), np.array(model.columns.sensors, object)
+    sensors, gain = drivers(model, lives, z, wear)
+    named = (gain > 0.1 * gain[:, :1]) & (gain > 0) & ~np.isnan(wear.onset)[:, None]
+    onset = onset_times(lives, wear)
+    return {
+        "health": health(model, wear.distance),
+        "onset": model.clock.to_arrow(np.round(onset / 1e6) * 1e6 if model.clock.has_dates else onset),
+        "top_sensors": pa.array(
+            [", ".join(names[row[keep]]) for row, keep in zip(sensors, named)], pa.string()
+        ),
+    }
