@@ -15,7 +15,7 @@ from rulray.cluster.prepare import prepare, work_folder
 from rulray.cluster.runtime import spread
 from rulray.cluster.searching import GPU_PER_TRIAL, Bench, Budget, Runner, search
 from rulray.cluster.surveying import survey_fleet
-from rulray.errors import RulrayError
+from rulray.errors import DivergedError, RulrayError
 from rulray.features.lifetimes import median_life
 from rulray.features.survey import Survey
 from rulray.fleet.source import Source
@@ -27,7 +27,6 @@ from rulray.search.trials import Trial, leaders, trial_table, verdict
 from rulray.settings import Settings
 from rulray.storage import Location
 from rulray.training.folds import ALWAYS, JUDGES, check_trainable, deal, ensemble_folds
-from rulray.training.loop import DivergedError
 from rulray.training.study import scaler_for, training_units
 
 FRESH_SEEDS = 3
@@ -109,11 +108,11 @@ def _judge(bench: Bench, winner: Trial) -> dict[str, Any]:
     runs = [
         (trial, params, seed) for trial, params in ((0, {}), (winner.number, winner.params)) for seed in seeds
     ]
-    retrain = partial(_retrain, bench)
+    again = partial(retrain, bench)
     errors = (
-        list(map(retrain, runs))
+        list(map(again, runs))
         if bench.team.workers > 1
-        else spread(retrain, runs, GPU_PER_TRIAL * bench.team.gpu)
+        else spread(again, runs, GPU_PER_TRIAL * bench.team.gpu)
     )
     if any(map(math.isnan, errors)):
         return {
@@ -123,7 +122,7 @@ def _judge(bench: Bench, winner: Trial) -> dict[str, Any]:
     return verdict(errors[:FRESH_SEEDS], errors[FRESH_SEEDS:])
 
 
-def _retrain(bench: Bench, run: tuple[int, dict[str, Any], int]) -> float:
+def retrain(bench: Bench, run: tuple[int, dict[str, Any], int]) -> float:
     trial, params, seed = run
     try:
         return float(

@@ -15,7 +15,7 @@ from rulray.models.windowed import WINDOWED, WindowedNetwork
 from rulray.settings import Settings
 
 # As shares of the median life.
-CAP, RECEPTIVE_FIELD, BASELINE, AGE_SCALE = 0.6, 0.6, 0.15, 0.5
+CAP, RECEPTIVE_FIELD, BASELINE, AGE_SCALE = 0.6, 0.9, 0.15, 0.5
 LONGEST_FIELD, LONGEST_BASELINE = 4096, 1024  # readings; they bound the nightly state
 
 

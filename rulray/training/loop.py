@@ -14,22 +14,19 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from rulray.errors import RulrayError
+from rulray.errors import DivergedError
 from rulray.models.design import Design
 from rulray.models.layers import Network
 from rulray.models.loss import losses
 from rulray.settings import Settings
 from rulray.storage import Location
+from rulray.training.optimizer import AdamW
 from rulray.training.schedule import Schedule, make_schedule
 from rulray.training.segments import Batch, Segments
 from rulray.training.shards import Shard
 from rulray.training.validation import Validation, rmse
 
 WARM_UP = 0.1  # share of the steps
-
-
-class DivergedError(RulrayError):
-    """The loss is no longer a number."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +65,7 @@ class Training:
         self.network = task.network().to(self.device)
         self.wrapped = distribute(self.network)
         self.parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self.optimizer = torch.optim.AdamW(
-            self.parameters, betas=(0.9, 0.99), weight_decay=task.settings["weight_decay"], fused=True
-        )
+        self.optimizer = AdamW(self.parameters, task.settings["weight_decay"])
         self.history: list[dict[str, Any]] = []
         self._resident: tuple[int, Segments] | None = None
         self._validation: Validation | None = None
@@ -93,7 +88,7 @@ class Training:
 
     def round(self, validate: bool = True) -> dict[str, Any]:
         """Train to the end of the next round. Only worker 0 measures the validation error."""
-        began, start, steps = time.process_time(), self.step, self.schedule.steps
+        began, start, steps = (time.monotonic(), time.process_time()), self.step, self.schedule.steps
         stop = self.next_stop
         # Seeded by the step, so that a run resumed from a checkpoint ends exactly as an unbroken one.
         random = np.random.default_rng([self.task.settings.seed, start, self.worker])
@@ -105,8 +100,8 @@ class Training:
             rate = self.task.settings["learning_rate"] * min(
                 progress / WARM_UP, (1 - progress) / (1 - WARM_UP)
             )
-            self.optimizer.param_groups[0]["lr"] = rate
-            totals += self._step(batch)
+            totals += self._backward(batch)
+            self.optimizer.step(step + 1, rate)
         self.network.eval()
         loss, squared = (totals / (stop - start)).tolist()
         if not all(parameter.isfinite().all() for parameter in self.parameters):
@@ -119,7 +114,8 @@ class Training:
                 self.task.shards, self.task.design, self.device, False
             )
             record["validation_rmse"] = cap * rmse(self._validation.held_out(self.network))
-        self.history.append(record | {"cpu_seconds": time.process_time() - began})
+        record |= {"seconds": time.monotonic() - began[0], "cpu_seconds": time.process_time() - began[1]}
+        self.history.append(record)
         return self.history[-1]
 
     def _set_training_mode(self) -> None:
@@ -128,7 +124,7 @@ class Training:
             if isinstance(module, nn.BatchNorm1d) and not module.weight.requires_grad:
                 module.eval()  # a frozen layer keeps its running statistics too
 
-    def _step(self, batch: Batch) -> Tensor:
+    def _backward(self, batch: Batch) -> Tensor:
         """Returns the loss and the point's mean squared error."""
         on_gpu = self.device.type == "cuda"
         # bfloat16 has float32's range, so no loss scaling is needed; cards without it use float32.
@@ -138,9 +134,7 @@ class Training:
         total = batch.point_weight.sum().clamp(min=1e-6)
         squared = (point * batch.point_weight).sum() / total
         loss = squared + (spread * batch.spread_weight).sum() / total
-        self.optimizer.zero_grad()
         loss.backward()
-        self.optimizer.step()
         return torch.stack([loss.detach(), squared.detach()])
 
     def _batches(self, start: int, stop: int, random: np.random.Generator) -> Iterator[Batch]:
@@ -167,20 +161,14 @@ class Training:
     def checkpoint(self) -> bytes:
         """Weights, optimizer state and history, as safetensors."""
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
-        for index, state in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer/{index}/{name}": value for name, value in state.items()}
+        tensors["moments"] = self.optimizer.moments
         tensors["history"] = torch.tensor(list(json.dumps(self.history).encode()), dtype=torch.uint8)
         return safetensors.torch.save({name: value.cpu().contiguous() for name, value in tensors.items()})
 
     def restore(self, checkpoint: bytes) -> None:
         weights, self.history = read_checkpoint(checkpoint)
         self.network.load_state_dict(weights)
-        state: dict[int, dict[str, Tensor]] = {}
-        for key, value in safetensors.torch.load(checkpoint).items():
-            if key.startswith("optimizer/"):
-                _, index, name = key.split("/")
-                state.setdefault(int(index), {})[name] = value
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+        self.optimizer.moments.copy_(safetensors.torch.load(checkpoint)["moments"])
 
 
 def read_checkpoint(checkpoint: bytes) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:

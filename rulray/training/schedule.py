@@ -15,7 +15,8 @@ from rulray.training.segments import member_segments
 
 ROUNDS = 20  # of validation; checkpoints and early stopping happen between rounds
 # By default a small fleet is passed over many times, and a large one at least twice.
-EPOCHS, FEWEST_STEPS, MOST_STEPS, FEWEST_EPOCHS = 100, 1500, 3000, 2
+EPOCHS, FEWEST_EPOCHS, MOST_EPOCHS = 60, 2, 500
+FEWEST_STEPS, MOST_STEPS = 1500, 3000
 
 
 @dataclass(frozen=True)
@@ -85,5 +86,5 @@ def make_schedule(shards: list[pd.DataFrame], design: Design, settings: Settings
     else:
         alone = np.clip(EPOCHS * per_epoch * workers, FEWEST_STEPS, MOST_STEPS)
         # More workers mean larger batches, but a network needs a certain number of steps all the same.
-        steps = max(int(alone / min(workers, 1.5)), FEWEST_EPOCHS * per_epoch)
+        steps = int(np.clip(alone / min(workers, 1.5), FEWEST_EPOCHS * per_epoch, MOST_EPOCHS * per_epoch))
     return Schedule(visits, batch, steps, per_epoch)

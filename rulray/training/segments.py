@@ -21,7 +21,7 @@ from rulray.training.shards import Shard
 LATEST_RESTART = 0.6  # share of the life
 # A restarted life teaches the interval more than the point: most logs do begin at the beginning.
 RESTART_POINT_WEIGHT, RESTART_SPREAD_WEIGHT = 0.2, 3.0
-GAIN_SHARE = 0.25  # of `noise`
+GAIN_SHARE = 0.5  # of `noise`
 POSITIONS_AT_ONCE = 30_000
 
 
@@ -48,7 +48,7 @@ class Tiling:
         window = design.window
         if design.model != "causal":
             return cls(window.positions, 1, 1, 1, 1)
-        positions = 2 * round(1.25 * window.positions + 1)
+        positions = 2 * (window.positions + 1)
         outputs = (positions - window.positions + 1) // 2 * 2
         return cls(positions, 2, window.pool, outputs, (positions - 2) * window.pool)
 

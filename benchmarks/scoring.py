@@ -1,0 +1,145 @@
+"""Scoring speed, against decoding alone, LightGBM and the usual recipe; and a night against a full rescore."""
+
+import datetime as dt
+import tempfile
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import ray.data
+import torch
+
+from benchmarks import fleets, peers
+from benchmarks import turbofans as fans
+from rulray.cluster.nightly import nightly
+from rulray.cluster.runtime import capacity, connect
+from rulray.fleet.source import open_source
+from rulray.scoring.latest import Extras
+from rulray.storage import Location
+from rulray.table import read_night
+
+
+def decode_only(folder):
+    count = lambda block: pa.table({"rows": [block.num_rows]})  # noqa: E731
+    blocks = ray.data.read_parquet(folder).map_batches(count, batch_size=None, batch_format="pyarrow")
+    return sum(row["rows"] for row in blocks.take_all())
+
+
+def _last_window(scaler, unit):
+    sensors = list(scaler.columns.sensors)
+    z = (unit.sort_values("time")[sensors] - scaler.mean[:, 0]) / scaler.scale[:, 0]
+    window = z.ewm(alpha=0.4, adjust=False).mean().to_numpy(np.float32)[-peers.WINDOW :]
+    window = np.pad(window, ((peers.WINDOW - len(window), 0), (0, 0)))
+    return {"unit": unit.unit.to_numpy()[:1], "window": window.T[None]}
+
+
+def _windowed(network, batch):
+    with torch.inference_mode():
+        return {"unit": batch["unit"], "rul": network(torch.tensor(batch["window"]))[:, 0].numpy()}
+
+
+def usual_recipe(folder, scaler):
+    """Only the needed columns and only each unit's last window. Its weights do not affect its speed."""
+    rows = ray.data.read_parquet(folder).select_columns(["unit", "time", *scaler.columns.sensors])
+    windows = rows.groupby("unit").map_groups(partial(_last_window, scaler), batch_format="pandas")
+    network = peers.windowed_dcnn(len(scaler.columns.sensors)).eval()
+    return windows.map_batches(partial(_windowed, network), batch_size=1024).to_pandas()
+
+
+def _boosted(scaler, booster, rows):
+    sensors = list(scaler.columns.sensors)
+    z = ((rows[sensors] - scaler.mean[:, 0]) / scaler.scale[:, 0]).groupby(rows.unit, sort=False)
+    by_unit = lambda part: part.groupby(rows.unit[part.index], sort=False).mean()  # noqa: E731
+    baseline = by_unit(z.head(30))
+    features = np.hstack(
+        [
+            *(by_unit(z.tail(span)) - baseline for span in (5, 15, 45)),
+            baseline,
+            z.size().to_numpy()[:, None] - 1,
+        ]
+    )
+    return pd.DataFrame({"unit": baseline.index, "rul": booster.predict(features, num_threads=1)})
+
+
+def lightgbm_recipe(folder, scaler, booster):
+    """At its best: no shuffle, since it trusts each block to hold whole sorted units, and last readings only."""
+    rows = ray.data.read_parquet(folder).select_columns(["unit", "time", *scaler.columns.sensors])
+    return rows.map_batches(
+        partial(_boosted, scaler, booster), batch_size=None, batch_format="pandas"
+    ).to_pandas()
+
+
+def throughput(given, folder, model, shared):
+    train = fans.lives_of(fans.frame(given.data, "train", "FD001"), True)
+    booster = peers.train_lightgbm(model.scaler.transform(train).z, train, fans.CAP)
+    runs = {
+        "decoding alone": decode_only,
+        "rulray": lambda fleet: fleets.run_score(model, shared, fleet, f"{fleet}-table"),
+        "LightGBM": lambda fleet: lightgbm_recipe(fleet, model.scaler, booster),
+        "the usual recipe": lambda fleet: usual_recipe(fleet, model.scaler),
+    }
+    fleets.write_whole_units(given.data, f"{folder}/warm", 400, 100)
+    fleets.write_whole_units(given.data, f"{folder}/fleet", given.units)
+    for name, run in runs.items():
+        if name in given.skip:
+            continue
+        for _ in range(2):
+            run(f"{folder}/warm")  # so that no contender pays for the workers' imports
+        with fleets.measured(f"{given.units:,} units, {name}"):
+            run(f"{folder}/fleet")
+
+
+def one_night(given, folder, model, shared):
+    units, first = given.units // 5, dt.date(2024, 1, 1)
+    dates = [first + dt.timedelta(day) for day in range(1002)]
+    jobs = [
+        (f"{folder}/daily/date={date}/rows.parquet", 0, units, day, day + 1) for day, date in enumerate(dates)
+    ]
+    fleets.write(given.data, jobs)
+
+    def night(date):
+        source = open_source(f"{folder}/daily", model.layout, date=date)
+        return nightly(model, shared, source, Location(f"{folder}/nights"), Extras())
+
+    night(dates[-3])
+    night(dates[-2])
+    with fleets.measured(f"{units:,} units with 1,000 daily readings, a night"):
+        assert night(dates[-1])["inputs"]["new_files"] == 1
+    with fleets.measured("the same, a full rescore"):
+        fleets.run_score(model, shared, f"{folder}/daily", f"{folder}/full")
+    tonight, full = (read_night(Location(f"{folder}/{name}"))[0] for name in ("nights", "full"))
+    print(f"largest difference in RUL: {(tonight.rul - full.rul).abs().max():.1e}")
+
+
+def extremes(given, folder, model, shared):
+    fleets.write_whole_units(given.data, f"{folder}/million", 10 * given.units, 5000, 50)
+    fleets.write(given.data, [(f"{folder}/million/long.parquet", 10 * given.units, 1, 0, 1_000_000)])
+    fleets.write_whole_units(given.data, f"{folder}/tiny", given.units // 10, 1, 50)
+    cases = {
+        "million": f"{10 * given.units:,} units of 50 readings and one of a million",
+        "tiny": f"{given.units // 10:,} files of one unit",
+    }
+    for name, label in cases.items():
+        with fleets.measured(label):
+            record = fleets.run_score(model, shared, f"{folder}/{name}", f"{folder}/{name}-table")
+        print(f"  {record['units']:,} rows")
+
+
+def main():
+    parts = {"throughput": throughput, "night": one_night, "extremes": extremes}
+    parser = fans.parser(__doc__)
+    parser.add_argument("--units", type=int, default=100_000)
+    parser.add_argument("--skip", nargs="*", default=[], help="parts or contenders, by name")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        model, shared = fleets.default_model(given.data, f"{folder}/model")
+        with connect():
+            print(capacity())
+            for name, part in parts.items():
+                if name not in given.skip:
+                    part(given, folder, model, shared)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Searches on FD001: use of the cores, what early stopping saves, a long search, and a better dcnn."""
+
+import tempfile
+
+import numpy as np
+import psutil
+
+from benchmarks import fleets
+from benchmarks import turbofans as fans
+from rulray.cluster.importing import Choices, import_fleet
+from rulray.cluster.runtime import capacity, connect, spread
+from rulray.cluster.searching import Budget, search
+from rulray.cluster.surveying import survey_fleet
+from rulray.cluster.tune import retrain, set_bench, space_for
+from rulray.fleet.clock import Clock
+from rulray.fleet.layout import Layout
+from rulray.fleet.source import open_source
+from rulray.search.trials import leaders
+from rulray.settings import Settings
+from rulray.storage import Location
+from rulray.training.study import train_in_memory
+
+
+def run(fleet, work, label, base, budget, wanted=None, show=lambda trials: None):
+    bench = set_bench(fleet, survey_fleet(fleet), base, work / label)
+    with fleets.measured() as took:
+        trials = search(bench, space_for(bench, wanted or {}), work / label / "trials", budget, show)
+    cpu, best = sum(trial.cpu_seconds for trial in trials), leaders(trials)[0]
+    print(
+        f"{label}: {len(trials)} trials in {took.seconds:.0f} s; {cpu:.0f} CPU s of training, "
+        f"{cpu / took.seconds / capacity().cpus:.0%} of core time; best validation RMSE {best.rmse:.2f} with {best.params}",
+        flush=True,
+    )
+    return bench, best
+
+
+def on_test(job):
+    data, settings = job
+    test = fans.lives_of(fans.frame(data, "test", "FD001"))
+    model = train_in_memory(
+        fans.lives_of(fans.frame(data, "train", "FD001"), True), fans.COLUMNS, Clock(), settings
+    )
+    return fans.at_last_reading(model, test, fans.truth_of(data, "FD001", test))["rmse"]
+
+
+def main():
+    parser = fans.parser(__doc__)
+    parser.add_argument("--trials", type=int, default=30)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, connect():
+        work, logs = Location(folder), open_source(f"{given.data}/cmapss/train_FD001.txt", Layout("cmapss"))
+        import_fleet(logs, work / "fleet", Choices(run_to_failure=True))
+        fleet, base = open_source(f"{folder}/fleet", Layout()), Settings(cap=fans.CAP)
+        bench, best = run(fleet, work, "full", base, Budget(given.trials, stop_early=False))
+        run(fleet, work, "early stopping", base, Budget(given.trials))
+        errors = spread(lambda seed: retrain(bench, (best.number, best.params, seed)), [1, 2, 3, 4])
+        print(f"the full search's winner with four other seeds: {fans.spread(errors)}")
+
+        memory = []
+        watch = lambda trials: memory.append(psutil.Process().memory_info().rss / 1e6)  # noqa: E731
+        run(fleet, work, "long", base.changed(steps=200), Budget(200), show=watch)
+        print("driver MB after 20, 100 and 200 trials:", np.round(memory)[[19, 99, 199]])
+
+        quick = Settings("dcnn", fans.CAP, batch_size=128, epochs=8)
+        best = run(fleet, work, "dcnn", quick, Budget(16))[1]
+        errors = spread(
+            on_test,
+            [(given.data, each) for each in (Settings("dcnn", fans.CAP), quick.changed(**best.params))],
+        )
+        print("dcnn test RMSE: {:.2f} with its defaults, {:.2f} with the winner".format(*errors))
+
+
+if __name__ == "__main__":
+    main()

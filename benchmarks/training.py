@@ -1,0 +1,88 @@
+"""Training speed: CPU time to a given accuracy, two workers against one, and ten times the units."""
+
+import tempfile
+import time
+from dataclasses import replace
+
+import torch
+
+from benchmarks import fleets, peers
+from benchmarks import turbofans as fans
+from rulray.cluster.importing import Choices, import_fleet
+from rulray.cluster.runtime import connect, spread
+from rulray.cluster.train import train
+from rulray.features.screening import screen
+from rulray.fleet.clock import Clock
+from rulray.fleet.layout import Layout
+from rulray.fleet.source import open_source
+from rulray.settings import Settings
+from rulray.storage import Location
+from rulray.training.study import train_in_memory
+
+OBJECT_STORE = 200_000_000
+
+
+def cpu_time(data, steps):
+    """The default model with `steps` (0 for its default), or with None the plain windowed loop."""
+    lives, test = (
+        fans.lives_of(fans.frame(data, "train", "FD001"), True),
+        fans.lives_of(fans.frame(data, "test", "FD001")),
+    )
+    if steps is None:
+        z = screen(lives, fans.COLUMNS)[0].transform(lives, 0.4).z
+        torch.optim.Adam([torch.zeros(1)])  # its imports are not part of the loop
+        began = time.process_time()
+        peers.train_windowed_dcnn(z, lives, fans.CAP)
+        return f"plain windowed loop: {time.process_time() - began:.1f} CPU s"
+    began = time.process_time()
+    model = train_in_memory(lives, fans.COLUMNS, Clock(), Settings(cap=fans.CAP, steps=steps or None))
+    spent, rmse = (
+        time.process_time() - began,
+        fans.at_last_reading(model, test, fans.truth_of(data, "FD001", test))["rmse"],
+    )
+    return f"default model, {steps or 'default'} steps: {spent:.1f} CPU s with scaling and calibration, test RMSE {rmse:.2f}"
+
+
+def scaling(data, folder, units):
+    fleets.write_whole_units(data, f"{folder}/logs", units)
+    with fleets.measured(f"{units:,} units, import"):
+        choices = Choices(fans.COLUMNS.settings, run_to_failure=True)
+        import_fleet(open_source(f"{folder}/logs", Layout()), Location(f"{folder}/fleet"), choices)
+    fleet, settings = (
+        open_source(f"{folder}/fleet", Layout()),
+        Settings(cap=fans.CAP, epochs=1, batch_size=64),
+    )
+    for workers in (1, 2):
+        with fleets.measured(f"{units:,} units, train for an epoch on {workers} worker(s)"):
+            model = train(fleet, Location(f"{folder}/model"), replace(settings, workers=workers))
+        loop = sum(record["seconds"] for record in model.training["history"])
+        print(
+            f"  of which the epoch itself: {loop:.1f} s; validation RMSE {model.training['validation_rmse']:.2f}"
+        )
+    model, shared = fleets.SharedModel.open(Location(f"{folder}/model"))
+    fleets.run_score(model, shared, f"{folder}/logs/0000000.parquet", f"{folder}/warm")
+    with fleets.measured(f"{units:,} units, score"):
+        fleets.run_score(model, shared, f"{folder}/fleet", f"{folder}/table")
+
+
+def main():
+    parser = fans.parser(__doc__)
+    parser.add_argument("--units", type=int, default=5_000, help="of the smaller fleet")
+    given = parser.parse_args()
+    print(
+        *fans.in_parallel(cpu_time, [(given.data, steps) for steps in (None, 0, 800, 500, 300)]),
+        sep="\n",
+        flush=True,
+    )
+    began = time.monotonic()
+    with connect(object_store_memory=OBJECT_STORE):
+        print(f"starting Ray: {time.monotonic() - began:.1f} s")
+        with fleets.measured("the first Ray Data job"):
+            spread(abs, [1, 2])
+        for units in (given.units, 10 * given.units):
+            with tempfile.TemporaryDirectory() as folder:
+                scaling(given.data, folder, units)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""`python -m drill`: every failure must end, at once or on a rerun, in the table of an undisturbed run."""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import time
+
+import pandas as pd
+
+from drill.cluster import Cluster, kill, running
+from drill.servers import BUCKET, KEYS, Relay, S3Server, aws_settings, wait_for
+from rulray import load_model
+from rulray.fleet.simulator import simulate
+from rulray.storage import Location
+from rulray.table import nights, read_night
+
+ROOT = Location(f"s3://{BUCKET}")
+MODEL, TELEMETRY, TABLE = (str(ROOT / name) for name in ("model", "telemetry", "table"))
+DAYS = [f"2026-03-0{day}" for day in range(1, 5)]
+BEGAN = time.monotonic()
+
+
+def passed(text):
+    print(f"{time.monotonic() - BEGAN:4.0f} s  {text}", flush=True)
+
+
+def upload():
+    """The first folder holds the history so far; each later one a reading more. Returns each night's rows."""
+    (ROOT / "history.parquet").write_bytes(simulate(40, 1).readings.to_parquet())
+    (ROOT / "quick.toml").write_bytes(b"steps = 700\n")
+    readings = simulate(2000, 2, running=True).readings
+    day = (len(DAYS) - 1 - readings.groupby("unit").cumcount(ascending=False)).clip(lower=0)
+    for index, date in enumerate(DAYS):
+        (ROOT / f"telemetry/date={date}/rows.parquet").write_bytes(readings[day == index].to_parquet())
+    return {date: readings[day <= index] for index, date in enumerate(DAYS)}
+
+
+def training(cluster):
+    settings = ("--settings", "speed,load", "--run-to-failure")
+    cluster.submit("-m", "rulray", "import", f"{ROOT}/history.parquet", f"{ROOT}/fleet", *settings).succeed()
+    options = ("--workers", "2", "--config", f"{ROOT}/quick.toml")
+    calm = cluster.submit("jobs/train.py", f"{ROOT}/fleet", f"{ROOT}/calm", *options).succeed()
+    passed("imported, and trained on two nodes")
+
+    job = cluster.submit("jobs/train.py", f"{ROOT}/fleet", MODEL, *options)
+    wait_for(_has_checkpoint, "a checkpoint", pause=0.3)
+    cluster.lose_worker("RayTrainWorker")
+    assert job.succeed()["id"] == calm["id"], "the resumed run gave other weights"
+    resumed = load_model(MODEL).training["history"][-1]["resumed_from"]
+    assert resumed > 0, "training began again from the start"
+    passed(f"killed a node during training: resumed at step {resumed}, and gave the same model")
+
+
+def _has_checkpoint():
+    snapshots = [
+        f.location for f in Location(f"{MODEL}.work").files() if "checkpoint_manager" in f.location.name
+    ]
+    return any(b"checkpoint_20" in snapshot.read_bytes() for snapshot in snapshots)
+
+
+def scoring(cluster, server, relay, rows):
+    model = load_model(MODEL)
+
+    def night(date):
+        return cluster.submit("jobs/nightly.py", MODEL, TELEMETRY, TABLE, "--date", date)
+
+    def check(date):
+        expected = model.predict(rows[date])
+        pd.testing.assert_frame_equal(read_night(Location(TABLE))[0][expected.columns], expected, atol=1e-3)
+
+    job = night(DAYS[0])
+    cluster.lose_worker("MapBatches")
+    job.succeed()
+    check(DAYS[0])
+    passed("killed a node during scoring: the job finished with the same table")
+
+    request = f"PUT /{BUCKET}/table/date%3D{DAYS[1]}/rul.parquet".encode()
+    relay.trap = request, lambda: kill(running(cluster.head.pid, "jobs/nightly.py"))
+    assert night(DAYS[1]).result() is None and relay.trap is None, (
+        "the driver was not killed while publishing"
+    )
+    assert [str(date) for date in nights(Location(TABLE))] == DAYS[:1], "a part of a night was published"
+    check(DAYS[0])
+    assert night(DAYS[1]).succeed()["inputs"]["new_files"] == 1
+    check(DAYS[1])
+    passed(
+        "killed the driver in the middle of its upload: the earlier table stood, and the rerun gave the same table"
+    )
+
+    down = threading.Event()
+    relay.trap = f"PUT /{BUCKET}/table/_state/".encode(), lambda: (server.kill(), down.set())
+    job = night(DAYS[2])
+    assert down.wait(200), "the S3 server was not interrupted"
+    time.sleep(3)
+    server.start()
+    outcome = "the job" if job.result() else "the rerun"
+    assert job.result() or night(DAYS[2]).succeed()
+    check(DAYS[2])
+    passed(f"killed the S3 server during a night: {outcome} finished with the same table")
+
+    for twin in [night(DAYS[3]), night(DAYS[3])]:
+        twin.succeed()
+    check(DAYS[3])
+    assert len(pd.read_parquet(TABLE)) == len(DAYS) * 2000
+    passed("two runs at once: every unit has one row a night")
+
+
+def secrets_stayed_out(folder):
+    secret = KEYS["AWS_SECRET_ACCESS_KEY"].encode()
+    logs = Location(f"{folder}/ray/session_latest/logs").files()
+    stored = [*Location(MODEL).files(), *Location(TABLE).files()]
+    assert logs and stored
+    for file in (*logs, *stored):
+        assert secret not in file.location.read_bytes(), f"{file.location} holds the secret key"
+    passed("no log, model or table holds the secret key")
+
+
+def main():
+    if not shutil.which("weed"):
+        sys.exit("The drill needs SeaweedFS: put `weed` on PATH (conda-forge's package is seaweedfs).")
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="dr", dir="/tmp", ignore_cleanup_errors=True)
+        )
+        server = S3Server(f"{folder}/s3")
+        stack.callback(server.kill)
+        server.start()
+        relay = Relay(server.port)
+        os.environ.update(aws_settings(server.port))
+        cluster = Cluster(folder, aws_settings(relay.port))
+        stack.callback(cluster.stop)
+        cluster.start()
+        rows = upload()
+        passed("a head, two worker nodes and an S3 server are up")
+        training(cluster)
+        scoring(cluster, server, relay, rows)
+        secrets_stayed_out(folder)
+    print("The drill passed.")
+
+
+main()

@@ -1,0 +1,122 @@
+import contextlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from drill.servers import BUCKET, S3Server, aws_settings
+from pumps import COLUMNS, lives_of
+from rulray.cli import main
+from rulray.cluster import runtime
+from rulray.fleet.clock import Clock
+from rulray.fleet.simulator import simulate
+from rulray.models import store
+from rulray.settings import Settings
+from rulray.storage import Location
+from rulray.training.study import train_in_memory
+
+hypothesis.settings.register_profile(
+    "rulray", derandomize=True, deadline=None, max_examples=20, database=None
+)
+hypothesis.settings.load_profile("rulray")
+torch.set_num_threads(1)
+os.environ.pop("RAY_ADDRESS", None)
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_collection_modifyitems(items):
+    """Once the shared cluster is up everything runs on it, so the tests that want it come last."""
+    items.sort(key=lambda item: "cluster" in item.fixturenames)
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in aws_settings(server.port).items():
+            patch.setenv(name, value)
+        try:
+            yield server.start()
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(s3_server, tmp_path):
+    return Location(f"s3://{BUCKET}/{tmp_path.name}")
+
+
+@pytest.fixture(scope="session")
+def cluster(s3_server):
+    """Two CPUs. It starts after the S3 server, so that its workers inherit the AWS settings."""
+    with runtime.connect(num_cpus=2, num_gpus=0):
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "RULRAY_DATA" not in os.environ:
+        pytest.skip("set RULRAY_DATA to the folder that holds cmapss/ (see docs/development.md)")
+    return Path(os.environ["RULRAY_DATA"])
+
+
+@pytest.fixture(scope="session")
+def model_path(tmp_path_factory):
+    """A briefly trained default model for simulated pumps that live about 60 cycles."""
+    history = lives_of(simulate(60, seed=1, life=60).readings, failed=True)
+    path = tmp_path_factory.mktemp("trained") / "model"
+    store.save(train_in_memory(history, COLUMNS, Clock(), Settings(cap=40, steps=400)), Location(path))
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(model_path):
+    return store.load(Location(model_path))
+
+
+@pytest.fixture
+def today():
+    return simulate(30, seed=2, life=60, running=True)
+
+
+class Commands:
+    """Runs `rulray` in this process."""
+
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def _run(self, line, arguments):
+        status = main.run([*line.split(), *map(str, arguments)])
+        return status, *self.capsys.readouterr()
+
+    def text(self, line, *arguments):
+        status, out, err = self._run(line, arguments)
+        assert status == 0, err
+        return out
+
+    def __call__(self, line, *arguments):
+        return json.loads(self.text(line, *arguments, "--json"))
+
+    def error(self, line, *arguments):
+        status, out, err = self._run(line, arguments)
+        assert status != 0 and not out
+        assert "Traceback" not in err and "The run stopped on" not in err, err
+        return err
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """In an empty folder. Tasks go to the shared cluster if it is up, and otherwise run right here."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(runtime, "connect", lambda address=None: contextlib.nullcontext())
+    return Commands(capsys)
+
+
+@pytest.fixture
+def with_model(tmp_path, model_path):
+    """The folder `model`."""
+    shutil.copytree(model_path, tmp_path / "model")

@@ -1,0 +1,40 @@
+"""Simulated pumps in the forms that tests need."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from rulray.fleet.clock import Clock
+from rulray.fleet.cutting import Cutter
+from rulray.fleet.layout import Layout
+from rulray.fleet.reading.logs import read_frame
+from rulray.fleet.rows import Columns, to_rows
+from rulray.fleet.simulator import SENSORS, SETTINGS
+from rulray.storage import Location
+from rulray.table import read_night
+
+COLUMNS = Columns(tuple(SENSORS), SETTINGS)
+IMPORT = "--settings speed,load --run-to-failure"
+
+
+def rows_of(frame, columns=COLUMNS, kind="number"):
+    return to_rows(read_frame(frame, Layout(), columns.numbers, columns.categories).table, kind, "frame")
+
+
+def lives_of(frame, failed=False, columns=COLUMNS):
+    return Cutter(columns, Clock(), run_to_failure=failed).cut(rows_of(frame, columns))
+
+
+def save(frame, path):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    (frame.to_csv if str(path).endswith(".csv") else frame.to_parquet)(path, index=False)
+
+
+def latest(table):
+    return read_night(Location(str(table)))[0]
+
+
+def assert_same(table, expected):
+    pd.testing.assert_frame_equal(
+        table[expected.columns].reset_index(drop=True), expected.reset_index(drop=True), atol=2e-3, rtol=1e-9
+    )

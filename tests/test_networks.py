@@ -1,0 +1,119 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from rulray.fleet.clock import Clock
+from rulray.models.calibration import HeldOut, calibrate
+from rulray.models.causal import CausalNetwork, receptive_positions
+from rulray.models.design import design_for
+from rulray.models.distribution import EDGES, Belief
+from rulray.models.layers import BINS, OUTPUTS
+from rulray.models.loss import LIKELIHOOD_WEIGHT, losses
+from rulray.settings import MODEL_DEFAULTS, Settings
+from rulray.training.optimizer import BETAS, AdamW
+
+
+def by_convolution(network, x, member, kernel):
+    """The plain form: dilated convolutions over every position."""
+    h = network.stem(x)[member].transpose(1, 2)
+    for depth, block in enumerate(network.blocks):
+        weight = block.convolve.weight[member].unflatten(0, (kernel, -1)).permute(2, 1, 0)
+        u = F.gelu(F.conv1d(h, weight, block.convolve.bias[member, 0], dilation=2**depth))
+        h = h[..., -u.shape[2] :] + F.conv1d(
+            u, block.mix.weight[member].T[..., None], block.mix.bias[member, 0]
+        )
+    return network._answer(h.transpose(1, 2)[None])[member]
+
+
+@pytest.mark.parametrize(("kernel", "blocks"), [(2, 1), (3, 4), (5, 3)])
+def test_the_strided_and_last_only_passes_equal_plain_convolutions(kernel, blocks):
+    torch.manual_seed(0)
+    network, field = CausalNetwork(2, 5, 8, kernel, blocks, 0.1).eval(), receptive_positions(kernel, blocks)
+    for parameter in network.parameters():
+        parameter.data.normal_(0, 0.2)
+    x = F.pad(torch.randn(2, 3, 40, 5), (0, 0, 2, 0))
+    endless = F.pad(x, (0, 0, field - 1, 0))
+    for member in range(2):
+        plain = by_convolution(network, endless, member, kernel)
+        torch.testing.assert_close(network(x)[member], plain[:, 1::2], atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(
+            network.last(endless[:, :, -field:])[member], plain[:, -1], atol=1e-4, rtol=1e-4
+        )
+
+
+@pytest.mark.parametrize("name", MODEL_DEFAULTS)
+def test_weights_can_be_carried_to_reordered_and_added_sensors(name):
+    design = design_for(Settings(name), Clock(), 100)
+    old, new, mapping = design.network(3).eval(), design.network(4).eval(), torch.eye(4)[[2, 0, 1]]
+    new.load_state_dict(old.with_sensors(mapping))
+    x = torch.randn(1, 5, design.window.positions, design.window.channels(4))
+    inputs = torch.block_diag(mapping, mapping, torch.eye(2)) if name == "causal" else mapping
+    torch.testing.assert_close(new.last(x), old.last(x @ inputs.T), atol=1e-5, rtol=1e-4)
+
+
+def test_the_classic_dcnn_has_the_published_shape():
+    layers = design_for(Settings("dcnn"), Clock(), 200).network(14).each[0].body
+    assert [layer.out_channels for layer in layers if isinstance(layer, torch.nn.Conv1d)] == [32, 32, 64, 64]
+    assert [layer.weight.shape for layer in layers if isinstance(layer, torch.nn.Linear)] == [
+        (256, 320),
+        (128, 256),
+    ]
+
+
+def test_a_censored_life_is_judged_on_the_mass_beyond_it():
+    outputs = torch.zeros(3, OUTPUTS, requires_grad=True)  # the same mass in each bin and at the cap
+    remaining = torch.tensor([EDGES[BINS - 1], EDGES[BINS - 1], 3.0]).float()
+    point, spread = losses(outputs, remaining, torch.tensor([True, False, False]), 0)
+    np.testing.assert_allclose(spread.detach() / LIKELIHOOD_WEIGHT, np.log([21, 21 / 2, 21]), rtol=1e-4)
+    np.testing.assert_allclose(
+        point.detach().sqrt(), [EDGES[-2], ((EDGES[-2] + 1) / 2 + 1) / 2, 1], rtol=1e-4
+    )
+    (point + spread).sum().backward()
+    assert outputs.grad.isfinite().all()
+
+
+def test_the_optimizer_equals_torchs():
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(shape)) for shape in ((3, 4), (5,))]
+    theirs = [torch.nn.Parameter(parameter.detach().clone()) for parameter in ours]
+    flat, plain = AdamW(ours, 0.1), torch.optim.AdamW(theirs, 0.01, BETAS, weight_decay=0.1)
+    for step in range(1, 20):
+        plain.zero_grad()
+        sum((parameter**3).sum() for parameter in (*ours, *theirs)).backward()
+        flat.step(step, 0.01)
+        plain.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def overconfident(units, seed):
+    """Each unit's 20 readings err alike, and twice as widely as the belief says."""
+    random = np.random.default_rng(seed)
+    point = random.uniform(0.45, 0.75, units * 20)
+    truth = point + np.repeat(random.logistic(0, 0.05, units), 20)
+    belief = Belief(point, 1 / (1 + np.exp((point[:, None] - EDGES) / 0.025)))
+    no = np.zeros(len(point), bool)
+    return HeldOut(belief, truth.clip(0, 1), np.repeat(np.arange(units), 20), np.ones(len(point)), no, no)
+
+
+def test_calibration_makes_an_overconfident_network_cover_new_units():
+    new, covered = overconfident(1000, 99), []
+    for seed in range(30):
+        low, high = calibrate(overconfident(60, seed), 0).interval(new.belief, new.young, 0)
+        covered.append(((low <= new.truth) & (new.truth <= high)).mean())
+    assert 0.89 < np.mean(covered) < 0.94
+
+
+def test_many_readings_of_too_few_units_give_the_widest_interval():
+    held = overconfident(8, 0)
+    low, high = calibrate(held, 0).interval(held.belief, held.young, 0)
+    assert (low == 0).all() and (high == 1).all()
+
+
+def test_the_chance_of_failing_by_the_low_end_is_five_percent():
+    held = overconfident(60, 0)
+    calibration = calibrate(held, 0)
+    low = calibration.interval(held.belief, held.young, 0)[0]
+    assert math.isclose(calibration.chance_before(held.belief, held.young, low[0])[0], 0.05, rel_tol=1e-6)

@@ -1,0 +1,116 @@
+import shutil
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from pumps import IMPORT, save
+from rulray.fleet.simulator import simulate
+from rulray.report.fleet import fleet_page
+from rulray.report.search import search_page
+from rulray.search.trials import Trial, trial_table
+
+MARKUP = '</script><img src=x onerror="window.ran=1">'
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not path:
+        pytest.skip("put chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path, args=[*QUIET, "--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a file. The test fails on any console error or request, or if the page is wider than a phone."""
+    page, faults = browser.new_page(), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+
+    def open_page(name):
+        page.goto((tmp_path / name).as_uri())
+        expect(page.locator("svg text").first).to_be_visible()
+        return page
+
+    yield open_page
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 360", timeout=5000)
+    assert not faults and page.evaluate("window.ran") is None
+    page.close()
+
+
+def names(page):
+    return page.locator("#units tbody td:first-child").all_inner_texts()
+
+
+def test_the_report_opens_on_the_riskiest_and_sorts_searches_and_selects(
+    run, with_model, model, today, visit
+):
+    frame = pd.concat([today.readings.replace("P-007", MARKUP), today.readings[:1].assign(unit="new")])
+    save(frame, "log.parquet")
+    run("report model log.parquet report.html")
+    page, table = visit("report.html"), model.predict(frame).sort_values(["rul_low", "rul"])
+    assert names(page) == table.unit[:15].tolist()
+    expect(page.locator("#detail")).to_contain_text("Wear began at about")
+    page.get_by_role("button", name="Unit").click()
+    assert names(page)[2:5] == ["P-001", "P-002", "P-003"]
+    page.get_by_role("button", name="Unit").click()
+    assert names(page)[0] == "P-030"
+    for query, unit in (("onerror", MARKUP), ("short hist", "new")):
+        page.get_by_role("searchbox").fill(query)
+        assert names(page) == [unit]
+        page.locator("#units tbody tr").click()
+        expect(page.locator("#detail h2")).to_have_text(unit)
+
+
+def test_a_report_of_100_000_units_is_small_and_works(model, today, tmp_path, visit):
+    rows = model.predict(today.readings).sample(100_000, replace=True, random_state=0)
+    content = fleet_page(
+        "big",
+        model,
+        rows.assign(unit=[f"site-north/line-4/pump-{n:06d}" for n in range(100_000)]),
+        {},
+        {"drifted": []},
+    )
+    assert len(content) < 7_500_000  # the stories add at most 2.5 MB
+    (tmp_path / "big.html").write_bytes(content)
+    page = visit("big.html")
+    page.get_by_role("searchbox").fill("099999")
+    assert names(page) == ["site-north/line-4/pump-099999"]
+
+
+@pytest.mark.parametrize("flags", [IMPORT, ""], ids=["failures", "none"])
+def test_inspection(run, visit, flags):
+    frame = simulate(12, life=60).readings
+    save(
+        frame.assign(flow=frame.flow.mask(frame.index % 4 == 0)).rename(columns={"current": MARKUP}),
+        "log.parquet",
+    )
+    run(f"import log.parquet fleet {flags}")
+    run("inspect fleet page.html")
+    page = visit("page.html")
+    expect(page.locator(".card", has_text="Missing data")).to_contain_text("flow25%")
+    expect(page.locator(".card", has_text="Flat sensors")).to_contain_text("supply_voltage")
+    expect(page.get_by_role("heading", name=MARKUP)).to_be_visible()
+
+
+def test_the_search_page_finds_the_setting_that_matters(tmp_path, visit):
+    params = [
+        {"dropout": n / 40, "kernel_size": 2 + n % 3, "model": ["mlp", "dcnn"][n % 2]} for n in range(20)
+    ]
+    trials = [Trial(n + 1, p, "finished", [9 + n] * 3, 1, n) for n, p in enumerate(params)]
+    trials.append(Trial(0, {}, "failed", [], 0, 0, MARKUP))
+    (tmp_path / "search.html").write_bytes(
+        search_page(trial_table(trials), trials[0], "The verdict.", "cycles")
+    )
+    page = visit("search.html")
+    expect(page.locator(".card", has_text="Which settings mattered").locator("span").first).to_have_text(
+        "dropout"
+    )
+    expect(page.get_by_text(MARKUP)).to_be_visible()

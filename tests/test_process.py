@@ -1,0 +1,128 @@
+"""rulray as a process, with its own private Ray."""
+
+import contextlib
+import ipaddress
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+from drill.servers import free_ports, wait_for
+from pumps import IMPORT, save
+from rulray.fleet.simulator import simulate
+
+ROOT = Path(__file__).parent.parent
+RULRAY = [sys.executable, "-m", "rulray"]
+
+
+def test_help_imports_nothing_heavy():
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "rulray", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
+    assert "rulray.cli.main" in loaded and not loaded & {"torch", "ray", "pandas", "pyarrow"}
+
+
+def test_the_demo_runs_from_a_built_wheel(tmp_path):
+    shutil.copytree(ROOT / "rulray", tmp_path / "source/rulray")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path / "source")
+    subprocess.run(
+        [sys.executable, "-m", "build", "-wn", "-o", tmp_path, tmp_path / "source"],
+        check=True,
+        capture_output=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "installed")
+    done = subprocess.run(
+        [*RULRAY, "demo", tmp_path / "demo", "--json"],
+        cwd=tmp_path / "installed",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["rmse"] < 14 and (tmp_path / "demo/report.html").exists()
+    assert len(done.stderr.splitlines()) < 25, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
+def test_the_private_ray_stays_on_loopback_and_ends_on_ctrl_c(run):
+    save(simulate(10, life=60).readings, "log.parquet")
+    run(f"import log.parquet fleet {IMPORT}")
+    Path("c.toml").write_text("steps = 1000000\n")
+    command = [*RULRAY, "train", "fleet", "model", "--workers", "2", "--config", "c.toml"]
+    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
+        family, addresses = {}, set()
+
+        def workers_have_met():
+            assert process.poll() is None, process.stderr.read()
+            linked = 0
+            for member in [
+                psutil.Process(process.pid),
+                *psutil.Process(process.pid).children(recursive=True),
+            ]:
+                with contextlib.suppress(psutil.Error):
+                    family[member.pid] = member
+                    addresses.update(
+                        end.ip
+                        for link in member.net_connections("tcp")
+                        for end in (link.laddr, link.raddr)
+                        if end
+                    )
+                    linked += (
+                        any("gloo" in Path(f"/proc/{t.id}/comm").read_text() for t in member.threads())
+                        if "Train" in member.name()
+                        else 0
+                    )
+            return linked == 2
+
+        try:
+            wait_for(workers_have_met, "two workers", pause=1)
+            workers_have_met()
+            process.send_signal(signal.SIGINT)
+            errors = process.communicate(timeout=90)[1]
+        finally:
+            process.kill()
+    assert process.returncode != 0 and "Traceback" not in errors
+    assert addresses and all(
+        ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses
+    ), addresses
+    alive = psutil.wait_procs(family.values(), timeout=15)[1]
+    assert not [member for member in alive if member.status() != psutil.STATUS_ZOMBIE]
+    assert not Path("model").exists()
+
+
+def test_a_wrong_address_is_a_quick_error(tmp_path, with_model, today):
+    save(today.readings, tmp_path / "log.csv")
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    done = subprocess.run(
+        [*RULRAY, "score", "model", "log.csv", "t", "--address", address],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and done.stderr.startswith(f"error: No Ray cluster answers at {address}")
+
+
+def test_the_cluster_file_fits_rays_schema_and_opens_no_port():
+    from ray.autoscaler._private.util import validate_config
+
+    text = (ROOT / "cluster.yaml").read_text()
+    config = yaml.safe_load(text)
+    validate_config(config)
+    with pytest.raises(Exception, match="max_worker"):
+        validate_config(config | {"max_worker": 1})
+    assert "0.0.0.0" not in text and config["provider"]["use_internal_ips"]
+    for name, node in config["available_node_types"].items():
+        assert {"SecurityGroupIds", "IamInstanceProfile"} <= node["node_config"].keys()
+        assert ("InstanceMarketOptions" in node["node_config"]) == (name != "head")

@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pytest
+
+from drill.servers import KEYS
+from pumps import assert_same, latest, save
+from rulray.fleet import source
+from rulray.storage import Location
+
+pytestmark = pytest.mark.usefixtures("with_model")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_file_boundaries_change_nothing(run, model, today, monkeypatch, seed):
+    monkeypatch.setattr(source, "BATCH_BYTES", 1)
+    random, frame = np.random.default_rng(seed), today.readings
+    file = [pd.factorize(frame.unit)[0] % 4, frame.index // 333, random.integers(5, size=len(frame))][
+        seed % 3
+    ]
+    for name, part in frame.groupby(file):
+        save(part, f"logs/{name}.{'csv' if seed > 2 and name % 2 else 'parquet'}")
+    run("score model logs table")
+    assert_same(pd.read_parquet("table"), model.predict(frame))
+
+
+def test_nights_with_different_options_read_as_one_table(run, today):
+    save(today.readings, "log.parquet")
+    run("score model log.parquet table --date 2026-03-01")
+    record = run("score model log.parquet table --date 2026-03-02 --horizon 10 --explain")
+    run("score model log.parquet table --date 2026-03-01")
+    assert pd.read_parquet("table").groupby("date").health.agg(["size", "count"]).to_numpy().tolist() == [
+        [30, 0],
+        [30, 30],
+    ]
+    assert json.loads(Path("table/date=2026-03-02/_run.json").read_text())["status"] == record["status"]
+    assert sum(record["status"].values()) == 30 and record["drift"]["drifted"] == []
+
+
+def test_a_date_hides_later_folders_and_marks_silent_units_stale(run, model, today):
+    frame = today.readings
+    save(frame[frame.time <= 8], "logs/date=2026-03-01/a.parquet")
+    save(frame[(frame.time == 9) & (frame.unit != "P-001")], "logs/2026/03/09/a.parquet")
+    save(frame[frame.time > 9], "logs/2026-03-10/a.parquet")
+    run("score model logs table --date 2026-03-09")
+    table = latest("table")
+    assert table.time.max() == 9 and table.status[0] == "stale" and table.status[1] == "ok"
+
+
+def test_one_bad_unit_does_not_stop_the_fleet(run, today):
+    frame = today.readings
+    save(
+        pd.concat([frame, frame[4:5].assign(flow=1.0), frame[["unit", "time"]][:1].assign(unit="ghost")]),
+        "log.csv",
+    )
+    assert "unit P-001: two different rows for 5" in run.text("score model log.csv table")
+    table = latest("table").set_index("unit")
+    assert len(table) == 31 and table.rul.notna().all()
+    assert table.status["P-001"] == "conflicting_rows" and "dead_sensor" in table.status["ghost"]
+
+
+def test_a_shifted_fleet_is_reported_as_drift(run, today):
+    save(today.readings.assign(ambient_temp=today.readings.ambient_temp + 6), "log.parquet")
+    assert run("score model log.parquet table")["drift"]["drifted"] == ["ambient_temp"]
+
+
+@pytest.mark.parametrize("command", ["score", "nightly"])
+def test_a_failed_run_names_its_cause_and_leaves_the_earlier_table(run, today, command):
+    save(today.readings, "logs/a.parquet")
+    run(f"{command} model logs table")
+    before = pd.read_parquet("table")
+    Path("logs/b.parquet").write_bytes(Path("logs/a.parquet").read_bytes()[:500])
+    assert "b.parquet" in run.error(f"{command} model logs table")
+    save(today.readings.drop(columns="flow"), "less.parquet")
+    assert "no column flow" in run.error(f"{command} model less.parquet table")
+    save(today.readings[:0], "empty.parquet")
+    assert "no readings" in run.error(f"{command} model empty.parquet table")
+    assert "not part of a RUL table" in run.error(f"{command} model less.parquet logs")
+    pd.testing.assert_frame_equal(pd.read_parquet("table"), before)
+
+
+def test_more_than_a_thousand_objects_on_s3(run, model, today, bucket):
+    frame = today.readings
+    parts = {
+        f"{bucket}/logs/{name}.csv": part.to_csv(index=False).encode()
+        for name, part in frame.groupby(frame.index % 1010)
+    }
+    assert len(parts) > 1000
+    fsspec.filesystem("s3").pipe(parts, batch_size=8)
+    for file in Location("model").files():
+        (bucket / "model" / file.location.name).write_bytes(file.location.read_bytes())
+    assert run(f"nightly {bucket}/model {bucket}/logs {bucket}/table")["inputs"]["files"] == 1010
+    assert run(f"nightly {bucket}/model {bucket}/logs {bucket}/table")["inputs"]["new_files"] == 0
+    assert_same(pd.read_parquet(f"{bucket}/table"), model.predict(frame))
+    run(f"plan {bucket}/table {bucket}/plan.csv")
+    for file in (bucket / "table").files():
+        assert not any(key.encode() in file.location.read_bytes() for key in KEYS.values())
+
+
+def test_a_missing_bucket_is_a_clear_error(run, today, s3_server):
+    assert "s3://no-such-bucket" in run.error("score model s3://no-such-bucket/logs table")

@@ -1,0 +1,46 @@
+import pytest
+
+from rulray import RulrayError
+from rulray.search.space import Proposals, Space
+from rulray.search.trials import verdict
+from rulray.settings import Settings
+
+
+def test_impossible_combinations_are_never_proposed():
+    wanted = {
+        "model": ["causal", "dcnn", "lstm"],
+        "sequence_length": {"low": 1, "high": 9},
+        "kernel_size": [3, 7],
+    }
+    proposals = Proposals(Space.of(Settings(), wanted, 200), 0)
+    for _ in range(30):
+        params = proposals.ask()
+        assert (
+            params["sequence_length"]
+            >= {"causal": params.get("kernel_size"), "dcnn": 4, "lstm": 1}[params["model"]]
+        )
+        assert ("kernel_size" in params) == (params["model"] != "lstm")
+        proposals.tell(params, params["sequence_length"])
+
+
+def test_a_fixed_setting_is_not_searched():
+    assert set(Space.of(Settings(dropout=0.1), {}, 200).distributions) == {"kernel_size", "sequence_length"}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "message"),
+    [
+        ({"cap": [1, 2]}, "cannot vary cap"),
+        ({"dropout": 0.1}, "list of choices"),
+        ({"dropout": [0, 5]}, "dropout is 5"),
+        ({"lr": [1]}, "no setting"),
+    ],
+)
+def test_a_bad_space_is_refused(wanted, message):
+    with pytest.raises(RulrayError, match=message):
+        Space.of(Settings(), wanted, 200)
+
+
+def test_a_gain_within_the_noise_is_no_win():
+    assert not verdict([10, 11, 12], [9, 10, 11])["beats_defaults"]
+    assert verdict([10, 11, 12], [7, 8, 9])["beats_defaults"]
