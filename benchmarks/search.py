@@ -28,7 +28,8 @@ def run(fleet, work, label, base, budget, wanted=None, show=lambda trials: None)
     cpu, best = sum(trial.cpu_seconds for trial in trials), leaders(trials)[0]
     print(
         f"{label}: {len(trials)} trials in {took.seconds:.0f} s; {cpu:.0f} CPU s of training, "
-        f"{cpu / took.seconds / capacity().cpus:.0%} of core time; best validation RMSE {best.rmse:.2f} with {best.params}",
+        f"{cpu / took.seconds / capacity().cpus:.0%} of core time; "
+        f"best validation RMSE {best.rmse:.2f} with {best.params}",
         flush=True,
     )
     return bench, best

@@ -40,7 +40,7 @@ def cpu_time(data, steps):
         time.process_time() - began,
         fans.at_last_reading(model, test, fans.truth_of(data, "FD001", test))["rmse"],
     )
-    return f"default model, {steps or 'default'} steps: {spent:.1f} CPU s with scaling and calibration, test RMSE {rmse:.2f}"
+    return f"default model, {steps or 'default'} steps: {spent:.1f} CPU s in all, test RMSE {rmse:.2f}"
 
 
 def scaling(data, folder, units):

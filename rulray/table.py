@@ -8,7 +8,6 @@ import json
 import re
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -109,7 +108,7 @@ def read_night(table: Location, date: dt.date | None = None) -> tuple[pd.DataFra
     if not dates:
         raise RulrayError(f"{table} holds no RUL table. Check the path, or run `rulray score`.")
     if date and date not in dates:
-        raise RulrayError(f"{table} has no night {date}. It has {some(np.flip(dates))}.")
+        raise RulrayError(f"{table} has no night {date}. It has {some(reversed(dates))}.")
     file = table / f"date={date or dates[-1]}/rul.parquet"
     try:
         rows = pq.read_table(io.BytesIO(file.read_bytes()))

@@ -64,15 +64,23 @@ def test_the_classic_dcnn_has_the_published_shape():
 
 
 def test_a_censored_life_is_judged_on_the_mass_beyond_it():
-    outputs = torch.zeros(3, OUTPUTS, requires_grad=True)  # the same mass in each bin and at the cap
-    remaining = torch.tensor([EDGES[BINS - 1], EDGES[BINS - 1], 3.0]).float()
+    outputs = torch.zeros(3, 1, OUTPUTS, requires_grad=True)  # the same mass in each bin and at the cap
+    remaining = torch.tensor([EDGES[BINS - 1], EDGES[BINS - 1], 3.0]).float()[:, None]
     point, spread = losses(outputs, remaining, torch.tensor([True, False, False]), 0)
-    np.testing.assert_allclose(spread.detach() / LIKELIHOOD_WEIGHT, np.log([21, 21 / 2, 21]), rtol=1e-4)
+    np.testing.assert_allclose(spread.detach()[:, 0] / LIKELIHOOD_WEIGHT, np.log([21, 21 / 2, 21]), rtol=1e-4)
     np.testing.assert_allclose(
-        point.detach().sqrt(), [EDGES[-2], ((EDGES[-2] + 1) / 2 + 1) / 2, 1], rtol=1e-4
+        point.detach()[:, 0].sqrt(), [EDGES[-2], ((EDGES[-2] + 1) / 2 + 1) / 2, 1], rtol=1e-4
     )
     (point + spread).sum().backward()
     assert outputs.grad.isfinite().all()
+
+
+def test_earlier_readings_of_a_censored_life_learn_from_its_last():
+    outputs = torch.zeros(1, 3, OUTPUTS)
+    outputs[0, -1, 1 + 4] = 50  # at the last reading the network is sure of bin 4
+    point, _ = losses(outputs, torch.tensor([[0.95, 0.3, 0.0]]), torch.tensor([False]), 0)
+    left = EDGES[4:6].mean()
+    np.testing.assert_allclose(point[0].sqrt(), [1, 0.3 + left, left], rtol=1e-5)
 
 
 def test_the_optimizer_equals_torchs():

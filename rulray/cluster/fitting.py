@@ -19,6 +19,7 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.v2._internal.callbacks import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.execution.callback import WorkerGroupCallback
+from ray.train.v2.api.config import FailureConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from rulray.cluster.runtime import PRIVATE, capacity, quieten
@@ -98,7 +99,7 @@ def fit(task: Task, team: Team, run: Location, progress: Progress | None = None,
         run_config=ray.train.RunConfig(
             name=run.name,
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
-            failure_config=ray.train.FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS),
+            failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS),
             storage_path=run.parent.url.removeprefix(S3),
             storage_filesystem=bucket,
         ),

@@ -166,10 +166,8 @@ def _run(
     buckets = [
         Bucket(
             load,
-            *(
-                folder / f"{name}/{index}.arrow" if name else None
-                for name in (ledger and ledger.generation, generation)
-            ),
+            old_file=folder / f"{ledger.generation}/{index}.arrow" if ledger else None,
+            new_file=folder / f"{generation}/{index}.arrow" if generation else None,
         )
         for index, load in enumerate(exchange(batches, read, count))
     ]

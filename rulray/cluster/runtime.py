@@ -148,7 +148,8 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item], gpus: floa
     import ray.data
 
     shared, inputs = ray.put(function), [ray.put(item) for item in items]
-    dataset = ray.data.range(len(items), override_num_blocks=len(items)).map_batches(
+    indices: Any = ray.data.range(len(items), override_num_blocks=len(items))
+    dataset = indices.map_batches(
         _apply,
         fn_args=(ray.put([shared, inputs]),),
         batch_size=None,

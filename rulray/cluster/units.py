@@ -58,7 +58,7 @@ def exchange(
         return [partial(join_rows, [parts[bucket] for parts in dealt]) for bucket in range(buckets)]
     import ray
 
-    task = ray.remote(num_returns=buckets + 1)(_split_or_fail)
+    task: Any = ray.remote(num_returns=buckets + 1)(_split_or_fail)
     dealt = [task.remote(split, buckets, batch) for batch in batches]
     for error in ray.get([parts[-1] for parts in dealt]):
         if error:

@@ -48,7 +48,7 @@ class Outlook:
         # An end that was cut off at 0 or at the cap says less than the other side does.
         below = np.where(low <= 0, np.maximum(rul - low, (high - rul) / 2), rul - low)
         above = np.where(high >= cap, np.maximum(high - rul, below), high - rul)
-        return cls(rul, *(np.maximum(half / Z95, 1e-3 * cap) for half in (below, above)), cap)
+        return cls(rul, np.maximum(below / Z95, 1e-3 * cap), np.maximum(above / Z95, 1e-3 * cap), cap)
 
     def failure_chance(self, time: np.ndarray) -> np.ndarray:
         """[units, times] of failing between now and each time. The model knows of no failure beyond the cap."""

@@ -15,4 +15,4 @@ def survival(span: np.ndarray, ended: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def median_life(span: np.ndarray, failed: np.ndarray) -> float:
     """In the unit of `span`; the longest span if most lives outlast it."""
     times, alive = survival(span, failed)
-    return float(times[min(np.searchsorted(-alive, -0.5), len(times) - 1)])
+    return float(times[min(int(np.searchsorted(-alive, -0.5)), len(times) - 1)])

@@ -93,7 +93,7 @@ def _fit(sample: Lives, columns: Columns) -> tuple[Scaler, dict[str, str]]:
     ]
     mean, scale, slope = (np.stack(part, -1) for part in zip(*fitted))
 
-    keep = scale.any(1)
+    keep = scale.max(1) > 0
     dropped = {
         name: "no values"
         if share == 1

@@ -94,7 +94,8 @@ class Inventory:
                 used.append(name)
         if not used:
             raise RulrayError(
-                f"No column of numbers is left to use as a sensor among {some(self.spelling.values(), 30)}. Check the file and the flags."
+                f"No column of numbers is left to use as a sensor among {some(self.spelling.values(), 30)}. "
+                "Check the file and the flags."
             )
         categories = tuple(name for name in (*settings, *state) if name in text)
         return Columns(tuple(used), settings, state[0] if state else None, categories), left_out

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rulray.models.distribution import EDGES
@@ -18,25 +19,38 @@ def _edges(device: torch.device) -> Tensor:
 
 
 def losses(outputs: Tensor, remaining: Tensor, failed: Tensor, half_step: float) -> tuple[Tensor, Tensor]:
-    """The point's and the distribution's loss [...], for `outputs` [..., OUTPUTS].
+    """The point's and the distribution's loss [..., positions], for `outputs` [..., positions, OUTPUTS].
 
-    `remaining` [...] and `half_step` are shares of the cap. Where `failed` [...] is false the life lasted
-    at least `remaining`: the distribution is judged on the mass beyond that, and the point is drawn to
-    the mean of that mass (the Buckley-James estimate).
+    `remaining` [..., positions] and `half_step` are shares of the cap. Where `failed` [...] is false, the
+    life lasted at least `remaining`. Its last position is then judged on the mass beyond that. Earlier ones
+    learn from hindsight: their RUL is the time until the last position plus what is believed to be left there.
     """
     edges = _edges(outputs.device)
     log_mass = torch.log_softmax(outputs[..., 1:], -1)
+
+    def bin_of(left: Tensor) -> Tensor:
+        # A remaining life of n steps stands for anything from n to n + 1 in the distribution.
+        middle = torch.where(left < 1, (left.clamp(min=0) + half_step).clamp(max=0.9999), 1)
+        return torch.bucketize(middle, edges, right=True) - 1
+
     target = remaining.clamp(0, 1)
-    # A remaining life of n steps stands for anything from n to n + 1 in the distribution.
-    middle = torch.where(target < 1, (target + half_step).clamp(max=0.9999), target)
-    surprise = -log_mass.gather(-1, torch.bucketize(middle, edges, right=True)[..., None] - 1)[..., 0]
-    censored = ~failed & (target < 1)
+    surprise = -log_mass.gather(-1, bin_of(remaining)[..., None])[..., 0]
+    censored = ~failed & (remaining[..., -1] < 1)
     if censored.any():
-        start = torch.maximum(target[censored][:, None], edges[:-1])
-        beyond = ((edges[1:] - start) / edges.diff()).clamp(min=0)
-        log_beyond = log_mass[censored] + torch.nn.functional.pad(beyond, (0, 1), value=1.0).log()
-        centres = torch.nn.functional.pad((start + edges[1:]) / 2 - half_step, (0, 1), value=1.0)
-        expected = (torch.softmax(log_beyond.detach(), -1) * centres).sum(-1)
-        surprise = surprise.masked_scatter(censored, -torch.logsumexp(log_beyond, -1))
-        target = target.masked_scatter(censored, torch.maximum(expected, target[censored]))
+        seen, masses = remaining[censored], log_mass[censored]  # [segments, positions, ...]
+        start = torch.maximum(seen[:, -1:], edges[:-1])
+        log_beyond = (
+            masses[:, -1] + F.pad(((edges[1:] - start) / edges.diff()).clamp(min=0), (0, 1), value=1.0).log()
+        )
+        belief = torch.softmax(log_beyond.detach(), -1)[:, None]
+        left = (
+            F.pad((start + edges[1:]) / 2 - half_step, (0, 1), value=1.0)[:, None]
+            + (seen - seen[:, -1:])[..., None]
+        )
+        hindsight = -(belief * masses.gather(-1, bin_of(left))).sum(-1)
+        hindsight = torch.cat([hindsight[:, :-1], -torch.logsumexp(log_beyond, -1, keepdim=True)], 1)
+        surprise = surprise.index_put((censored,), hindsight)
+        target = target.index_put(
+            (censored,), torch.maximum((belief * left.clamp(0, 1)).sum(-1), target[censored])
+        )
     return (outputs[..., 0] - target) ** 2, LIKELIHOOD_WEIGHT * surprise

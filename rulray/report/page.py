@@ -23,7 +23,7 @@ def rounded(values: Any, digits: int = 3) -> Any:
     values = np.asarray(values, float)
     largest = np.abs(values[np.isfinite(values)]).max(initial=1e-9)
     near = np.round(values, max(digits - 1 - int(np.floor(np.log10(largest))), 0))
-    return np.where(np.isfinite(near), near, None).tolist()  # type: ignore[call-overload]
+    return np.where(np.isfinite(near), near, np.array(None)).tolist()
 
 
 def render(script: str, title: str, data: dict[str, Any]) -> bytes:

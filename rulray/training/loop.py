@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +27,7 @@ from rulray.training.segments import Batch, Segments
 from rulray.training.shards import Shard
 from rulray.training.validation import Validation, rmse
 
+NORM_BATCHES = 50
 WARM_UP = 0.1  # share of the steps
 
 
@@ -66,6 +68,9 @@ class Training:
         self.wrapped = distribute(self.network)
         self.parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self.optimizer = AdamW(self.parameters, task.settings["weight_decay"])
+        self._norms = [
+            m for m in self.network.modules() if isinstance(m, nn.BatchNorm1d) and m.weight.requires_grad
+        ]
         self.history: list[dict[str, Any]] = []
         self._resident: tuple[int, Segments] | None = None
         self._validation: Validation | None = None
@@ -94,22 +99,24 @@ class Training:
         random = np.random.default_rng([self.task.settings.seed, start, self.worker])
         torch.manual_seed(int(random.integers(2**62)))
         self._set_training_mode()
+        recent: deque[Tensor] = deque(maxlen=NORM_BATCHES if self._norms else 0)
         totals = torch.zeros(2, device=self.device)
         for step, batch in enumerate(self._batches(start, stop, random), start):
             progress = (step + 0.5) / steps
             rate = self.task.settings["learning_rate"] * min(
                 progress / WARM_UP, (1 - progress) / (1 - WARM_UP)
             )
+            recent.append(batch.x)
             totals += self._backward(batch)
             self.optimizer.step(step + 1, rate)
-        self.network.eval()
+        self._settle_norms(recent)
         loss, squared = (totals / (stop - start)).tolist()
         if not all(parameter.isfinite().all() for parameter in self.parameters):
             raise DivergedError(f"Training diverged by step {stop}. Give a lower learning_rate.")
         cap = self.task.design.cap * self.task.units_per_step
         record = {"step": stop, "steps": steps, "epoch": stop / self.schedule.steps_per_epoch, "loss": loss}
         record["train_rmse"] = cap * squared**0.5
-        if self.worker == 0 and (validate or self.finished):
+        if self.worker == 0 and (validate or stop == steps):
             self._validation = self._validation or Validation.draw(
                 self.task.shards, self.task.design, self.device, False
             )
@@ -121,8 +128,19 @@ class Training:
     def _set_training_mode(self) -> None:
         self.network.train()
         for module in self.network.modules():
-            if isinstance(module, nn.BatchNorm1d) and not module.weight.requires_grad:
+            if isinstance(module, nn.BatchNorm1d) and module not in self._norms:
                 module.eval()  # a frozen layer keeps its running statistics too
+
+    @torch.no_grad()
+    def _settle_norms(self, inputs: deque[Tensor]) -> None:
+        """Batch norm has learnt the spread of values under dropout, which predictions never have."""
+        self.network.eval()
+        for norm in self._norms:
+            norm.reset_running_stats()
+            norm.train().momentum = None  # a plain mean over the batches
+        for x in inputs:
+            self.network(x)
+        self.network.eval()
 
     def _backward(self, batch: Batch) -> Tensor:
         """Returns the loss and the point's mean squared error."""

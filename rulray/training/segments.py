@@ -28,8 +28,8 @@ POSITIONS_AT_ONCE = 30_000
 class Batch(NamedTuple):
     x: Tensor  # [members, batch, positions, channels]
     remaining: Tensor  # [members, batch, outputs] share of the cap
-    failed: Tensor
-    point_weight: Tensor
+    failed: Tensor  # [members, batch]
+    point_weight: Tensor  # [members, batch, outputs]
     spread_weight: Tensor
 
 
@@ -99,13 +99,12 @@ class Segments:
         at_once = size * max(POSITIONS_AT_ONCE // (size * dealt.shape[1] * self.tiling.positions), 1)
         at_once *= 1 if self.device.type == "cpu" else 32
         for start in range(0, dealt.shape[2], at_once):
-            built = self._build(*dealt[:, :, start : start + at_once], random)
+            built = self._build(dealt[:, :, start : start + at_once], random)
             for parts in zip(*(part.split(size, 1) for part in built)):
                 yield Batch(*parts)
 
-    def _build(
-        self, life: np.ndarray, number: np.ndarray, real: np.ndarray, random: np.random.Generator
-    ) -> Batch:
+    def _build(self, dealt: np.ndarray, random: np.random.Generator) -> Batch:
+        life, number, real = dealt
         tiling, window, shard, shape = self.tiling, self.design.window, self.shard, life.shape
         lengths = self.lengths[life]
         stretch = np.exp(random.uniform(-1, 1, shape) * self.settings["stretch"])
@@ -136,7 +135,7 @@ class Segments:
             counted * tensor(real * ratio * np.where(restarted, weight, 1)).float()[..., None]
             for weight in (RESTART_POINT_WEIGHT, RESTART_SPREAD_WEIGHT)
         )
-        failed = tensor(shard.failed[life])[..., None].expand_as(counted)
+        failed = tensor(shard.failed[life])
         return Batch(x, (remaining / self.design.cap).float(), failed, *weights)
 
     def _disturb(self, x: Tensor, present: Tensor) -> Tensor:

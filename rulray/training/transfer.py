@@ -18,7 +18,7 @@ from rulray.settings import Settings
 from rulray.training.loop import Task
 from rulray.training.study import Study
 
-STEPS, RATE_SHARE = 400, 0.25  # by default: a short run, at a share of the base's learning rate
+STEPS, RATE_SHARE = 150, 0.4  # by default: a short run, at a share of the base's learning rate
 SHAPE = ("model", "members", "sequence_length", "kernel_size", "channels", "smoothing")
 HEAD = ("hidden", "head")
 SAME_LEVEL = 2.0  # of the base's deviations
