@@ -32,7 +32,7 @@ def test_conditions_are_found_at_any_scale_of_the_settings(frame, scale):
     assert list(dropped) == ["supply_voltage"]
     by_duty = frame.groupby(frame.speed.round(-3)).flow
     np.testing.assert_allclose(
-        z.flow, (frame.flow - by_duty.transform("mean")) / by_duty.transform("std"), atol=0.03
+        z.flow, (frame.flow - by_duty.transform("mean")) / by_duty.transform("std"), atol=0.01, rtol=0.01
     )
 
 

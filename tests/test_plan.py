@@ -54,7 +54,7 @@ def test_the_plan_is_the_cheapest_that_fits(ruls):
 
 
 def test_every_unit_gets_an_action():
-    plan = make_plan(table([20, 21, 100, np.nan, 1]), Costs(lead_time=8), Workshop(1, 30, 30), 150).set_index(
+    plan = make_plan(table([30, 20, 100, np.nan, 1]), Costs(lead_time=8), Workshop(1, 30, 30), 150).set_index(
         "unit"
     )
     assert plan.action.to_dict() == {

@@ -9,6 +9,7 @@ import pytest
 from drill.servers import KEYS
 from pumps import assert_same, latest, save
 from rulray.fleet import source
+from rulray.fleet.simulator import simulate
 from rulray.storage import Location
 
 pytestmark = pytest.mark.usefixtures("with_model")
@@ -82,8 +83,8 @@ def test_a_failed_run_names_its_cause_and_leaves_the_earlier_table(run, today, c
     pd.testing.assert_frame_equal(pd.read_parquet("table"), before)
 
 
-def test_more_than_a_thousand_objects_on_s3(run, model, today, bucket):
-    frame = today.readings
+def test_more_than_a_thousand_objects_on_s3(run, model, bucket):
+    frame = simulate(60, 2, life=60, running=True).readings
     parts = {
         f"{bucket}/logs/{name}.csv": part.to_csv(index=False).encode()
         for name, part in frame.groupby(frame.index % 1010)

@@ -86,7 +86,7 @@ def test_segments_of_a_long_life_give_the_inputs_that_scoring_would(tmp_path):
     )
     shard = Shard.read(Location(task.shards[0].shard[0]))
     segments = Segments(shard, task.shards[0].fold.to_numpy(), task.design, task.settings, CPU)
-    count = segments.tiling.count(np.diff(shard.offsets))[0]
+    count = int(segments.tiling.count(np.diff(shard.offsets))[0])
     dealt = np.stack([np.zeros(count), np.arange(count), np.ones(count)]).astype(int)[:, None]
     batch = next(segments.batches(dealt, count, np.random.default_rng(0)))
     counted = batch.point_weight[0] > 0
@@ -98,7 +98,7 @@ def test_segments_of_a_long_life_give_the_inputs_that_scoring_would(tmp_path):
 
 def test_trials_of_any_sequence_length_are_judged_on_the_same_readings(tmp_path):
     tasks = [
-        task_for(tmp_path, history(), model=name, sequence_length=n)
+        task_for(tmp_path, history(), model=name, cap=40, sequence_length=n)
         for name, n in (("causal", 62), ("dcnn", 9))
     ]
     judges = [lives.assign(fold=np.where(lives.index < 3, JUDGES, -1)) for lives in tasks[0].shards]
