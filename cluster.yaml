@@ -53,6 +53,7 @@ available_node_types:
 
 file_mounts:
   ~/rulray: .
+cluster_synced_files: []
 rsync_exclude: ["**/.git", "**/.venv"]
 rsync_filter: [.gitignore]
 

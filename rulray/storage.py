@@ -125,7 +125,7 @@ class Location:
         return [
             File(Location(S3 + key), info["size"], info["ETag"], info["LastModified"].timestamp())
             for key, info in found
-            if not key.endswith("/")
+            if info["type"] == "file" and not key.endswith("/")
         ]
 
     def _walk(self) -> Iterator[str]:

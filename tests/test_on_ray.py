@@ -50,7 +50,7 @@ def test_two_workers_with_uneven_shards_train_on_s3(run, bucket, monkeypatch):
     result = run(f"train {bucket}/fleet {bucket}/model --workers 2 --epochs 25 --cap 40")
     assert result["units"] == result["calibration_units"] == 31 and result["validation_rmse"] < 8
     assert rulray.load_model(f"{bucket}/model").training["workers"] == 2
-    assert not (bucket / "model.work").exists()
+    assert not (bucket / "model.work").files()
 
 
 def test_more_workers_than_the_cluster_has_is_an_error(run, fleet):

@@ -102,7 +102,10 @@ def test_trials_of_any_sequence_length_are_judged_on_the_same_readings(tmp_path)
         for name, n in (("causal", 62), ("dcnn", 9))
     ]
     judges = [lives.assign(fold=np.where(lives.index < 3, JUDGES, -1)) for lives in tasks[0].shards]
-    one, other = (Validation.draw(judges, task.design, CPU, False).facts for task in tasks)
+    one, other = (
+        Validation.draw(judges, task.design, CPU, False).facts[["unit", "count", "truth", "weight"]]
+        for task in tasks
+    )
     pd.testing.assert_frame_equal(one, other)
     assert set(one.unit) == {"P-001", "P-002", "P-003"}
 

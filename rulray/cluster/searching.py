@@ -30,6 +30,7 @@ from rulray.training.study import Study
 
 GPU_PER_TRIAL = 0.25
 QUIET_TUNE = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints tables at any verbosity
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the trial files are the state
@@ -212,6 +213,10 @@ def search(
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, QUIET_TUNE):
         quieten()
         tune.Tuner(
-            trainable, tune_config=config, run_config=tune.RunConfig("search", scratch, verbose=0)
+            trainable,
+            tune_config=config,
+            run_config=tune.RunConfig(
+                "search", scratch, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False), verbose=0
+            ),
         ).fit()
     return ledger.trials

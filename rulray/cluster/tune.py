@@ -77,7 +77,7 @@ def tune(
         trials = search(bench, space_for(bench, wanted), work / "trials", budget, show)
         if not leaders(trials):
             raise RulrayError(
-                f"No trial finished. The first stopped on {trials[0].failure} Check the settings."
+                f"No trial finished. Check the settings; the first failed with: {trials[0].failure}"
             )
         winner = leaders(trials)[0]
         judged = _judge(bench, winner)
