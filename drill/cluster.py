@@ -39,6 +39,11 @@ def kill(processes):
             process.kill()
 
 
+def _wait_until_up(node, log, sign):
+    wait_for(lambda: sign in log.read_text() or node.poll() is not None, "a node")
+    assert node.poll() is None, log.read_text()
+
+
 class Cluster:
     def __init__(self, folder, aws):
         self.folder, self.workers, self.head = Path(folder), [], None
@@ -62,33 +67,26 @@ class Cluster:
         )
         self.environment.pop("RAY_ADDRESS", None)
 
-    def _node(self, *options):
-        ports = (
-            "--dashboard-agent-listen-port",
-            *map(str, free_ports(1)),
-            "--min-worker-port=0",
-            "--max-worker-port=0",
-        )
-        command = [RAY, "start", "--block", "--object-store-memory=300000000", *ports, *options]
+    def _node(self, *command):
         with tempfile.NamedTemporaryFile(dir=self.folder, suffix=".log", delete=False) as log:
-            node = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
+            node = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log, cwd=ROOT)
         return node, Path(log.name)
 
     def start(self):
-        options = (
-            f"--port={self.port}",
-            f"--dashboard-port={self.dashboard}",
-            f"--temp-dir={self.folder}/ray",
+        names = ("port", "dashboard-port", "ray-client-server-port", "dashboard-agent-listen-port")
+        ports = [f"--{name}={port}" for name, port in zip(names, (self.port, self.dashboard, *free_ports(2)))]
+        options = ("--num-cpus=0", "--num-gpus=0", "--object-store-memory=300000000", "--disable-usage-stats")
+        self.head, log = self._node(
+            RAY, "start", "--head", "--block", f"--temp-dir={self.folder}/ray", *options, *ports
         )
-        self.head, log = self._node("--head", "--num-cpus=0", "--disable-usage-stats", *options)
-        wait_for(lambda: "--block" in log.read_text(), "the head")
-        for log in [self.add_worker(), self.add_worker()]:
-            wait_for(lambda log=log: "--block" in log.read_text(), "a worker node")
+        _wait_until_up(self.head, log, "--block")
+        for node, log in [self.add_worker(), self.add_worker()]:
+            _wait_until_up(node, log, "joined")
 
     def add_worker(self):
-        node, log = self._node(f"--address=127.0.0.1:{self.port}", "--num-cpus=1")
+        node, log = self._node(sys.executable, "-m", "drill.node", f"127.0.0.1:{self.port}")
         self.workers.append(node)
-        return log
+        return node, log
 
     def lose_worker(self, doing):
         """Kill a node while a process of it is `doing` something, and start another, as the autoscaler would."""

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import fsspec
@@ -9,7 +10,9 @@ import pytest
 from drill.servers import KEYS
 from pumps import assert_same, latest, save
 from rulray.fleet import source
+from rulray.fleet.layout import Layout
 from rulray.fleet.simulator import simulate
+from rulray.models import store
 from rulray.storage import Location
 
 pytestmark = pytest.mark.usefixtures("with_model")
@@ -103,3 +106,18 @@ def test_more_than_a_thousand_objects_on_s3(run, model, bucket):
 
 def test_a_missing_bucket_is_a_clear_error(run, today, s3_server):
     assert "s3://no-such-bucket" in run.error("score model s3://no-such-bucket/logs table")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        Layout("cmapss"),
+        Layout(decimal=","),
+        Layout(unit="Pump", time="Day,Hour", tag="Tag", value="Value", sheet="Log"),
+    ],
+)
+def test_a_plain_csv_is_scored_whatever_the_training_files_looked_like(run, model, today, layout):
+    store.save(replace(model, layout=layout), Location("model"))
+    save(today.readings, "log.csv")
+    run("score model log.csv table")
+    assert_same(latest("table"), model.predict(today.readings))

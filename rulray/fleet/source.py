@@ -52,10 +52,17 @@ class Reader:
         return join_rows(self._read(piece) for piece in pieces)
 
     def _read(self, piece: Piece) -> pa.Table:
+        """The layout is that of the training files, which these need not share."""
         layout = Layout() if re.fullmatch(PART, piece.location.name) else self.layout
-        log = read_log(
-            piece.location, layout, self.columns.numbers, self.columns.categories, piece.row_groups
-        )
+        if piece.location.suffix in (".csv", ".tsv", ".xlsx"):
+            layout = replace(layout, format=None)
+        wanted = (self.columns.numbers, self.columns.categories, piece.row_groups)
+        try:
+            log = read_log(piece.location, replace(layout, decimal=None, date_order=None), *wanted)
+        except RulrayError:
+            if not (layout.decimal or layout.date_order):
+                raise
+            log = read_log(piece.location, layout, *wanted)  # these only settle what reads two ways
         return to_rows(log.table, self.kind, piece.location, piece.day)
 
 

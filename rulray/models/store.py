@@ -53,7 +53,7 @@ def save(model: Model, folder: Location, search_files: dict[str, bytes] | None =
         {"format": "rulray model", "version": VERSION, "id": identity, **record}
     )
     for file in earlier:
-        if file.name not in (*files, DESCRIPTION):
+        if re.fullmatch(WEIGHTS, file.name) and file.name not in files:
             file.remove()
     return replace(model, id=identity)
 

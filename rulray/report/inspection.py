@@ -33,7 +33,10 @@ def inspection_page(name: str, manifest: Manifest, surveyed: Survey) -> bytes:
         "sampled": len(sample.time),
         "median": median_life(span, failed) if alive[-1] <= 0.5 else None,
         "lengths": {"edges": edges.tolist(), "counts": counts.tolist()},
-        "survival": {"x": [0, *rounded(times[few], 4)], "y": [100, *rounded(100 * alive[few])]},
+        "survival": {
+            "x": [0, times[0], *rounded(times[few], 4)],
+            "y": [100, 100, *rounded(100 * alive[few])],
+        },
         "trends": _trends(scaler, sample, scale) if scaler.columns.sensors else [],
         "conditions": _conditions(scaler, sample),
         "missing": list(missing[missing > 0].items()),

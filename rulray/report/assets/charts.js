@@ -38,7 +38,7 @@ function chart(layers, { xLabel = "", height = 190, yRange = [] } = {}) {
   new ResizeObserver(([entry]) => {
     const width = entry.contentRect.width, left = 38, top = 8, bottom = height - 34;
     const xs = axis(layers.flatMap((l) => l.x || l.edges || []), Math.max(width / 80, 2));
-    const ys = axis([...yRange, ...layers.flatMap((l) => [...(l.y || []), ...(l.low || [])])], height / 45);
+    const ys = axis([...yRange, ...layers.flatMap((l) => [...(l.y || []), ...(l.low || [])])], height / 32);
     const X = (v) => left + xs.share(v) * (width - left - 8), Y = (v) => bottom - ys.share(v) * (bottom - top);
     const text = (x, y, anchor, value) => shape("text", { x, y, "text-anchor": anchor }, value.toLocaleString("en", { maximumFractionDigits: 6 }));
     const points = (x, y) => x.map((v, i) => y[i] !== null && `${X(v)},${Y(y[i])}`).filter(Boolean);

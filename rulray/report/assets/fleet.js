@@ -97,7 +97,7 @@ fill(MAIN, {}, [
         el("input", { type: "search", placeholder: "Search by unit or status", "aria-label": "Search by unit or status",
           oninput: (event) => { Object.assign(view, { query: event.target.value.trim().toLowerCase(), page: 0 }); showList(); } }),
         el("div", { class: "scroll" }, el("table", { id: "units" }, el("thead", {}, head), body)), pager),
-      card("Remaining life over the fleet", "", histogram(DATA.spread, `RUL (${DATA.unit}); the last column includes all that have more`))),
+      card("Remaining life over the fleet", "The last column includes all units that have more.", histogram(DATA.spread, `RUL (${DATA.unit})`))),
     detail),
   el("h2", {}, "The model"),
   el("p", {}, `Model ${DATA.model.id} learnt from ${DATA.model.failures} failures and ${DATA.model.censored} censored lives of ${DATA.model.units} units.`),
