@@ -80,13 +80,13 @@ class Cluster:
             RAY, "start", "--head", "--block", f"--temp-dir={self.folder}/ray", *options, *ports
         )
         _wait_until_up(self.head, log, "--block")
-        for node, log in [self.add_worker(), self.add_worker()]:
-            _wait_until_up(node, log, "joined")
+        for _ in range(2):  # one at a time, or they would pick the same socket names
+            self.add_worker()
 
     def add_worker(self):
         node, log = self._node(sys.executable, "-m", "drill.node", f"127.0.0.1:{self.port}")
         self.workers.append(node)
-        return node, log
+        _wait_until_up(node, log, "joined")
 
     def lose_worker(self, doing):
         """Kill a node while a process of it is `doing` something, and start another, as the autoscaler would."""

@@ -83,6 +83,11 @@ def test_status_says_when_not_to_trust_a_row(model, change, status, detail):
     assert table.status[1] == "ok" and table.rul.notna().all()
 
 
+def test_a_missing_setting_is_not_an_unseen_condition(model):
+    frame = simulate(6, 3, life=60).readings
+    assert set(model.predict(frame.assign(speed=frame.speed.where(frame.time % 2 == 0))).status) == {"ok"}
+
+
 def test_scoring_uses_the_current_life(model):
     old, new = simulate(1, 3, life=60).readings, simulate(1, 4, life=60).readings.head(20)
     new = new.assign(time=new.time + 100)

@@ -39,9 +39,13 @@ class Conditions:
         condition, z = self.assign(points), points[: len(self.numeric)].T
         margin = 0.5 * (self.high - self.low) + 0.05
         unseen = ((z < (self.low - margin)[condition]) | (z > (self.high + margin)[condition])).any(1)
+        unseen &= (len(self) == 1) | ~np.isnan(points).any(
+            0
+        )  # with a setting missing, the condition is a guess
         for index in np.unique(self.levels[:, 0]):
-            values = settings[int(index)]
-            unseen |= ~np.isnan(values) & ~np.isin(values, self.levels[self.levels[:, 0] == index, 1])
+            values, known = settings[int(index)], self.levels[self.levels[:, 0] == index, 1]
+            if len(known) < MOST_LEVELS:  # otherwise training saw more than were kept
+                unseen |= ~np.isnan(values) & ~np.isin(values, known)
         return unseen
 
 

@@ -20,7 +20,7 @@ def find_leaks(sample: Lives, sensors: tuple[str, ...]) -> dict[str, str]:
     remaining, span = failed.remaining, failed.span[failed.life]
     enough = len(set(zip(failed.unit, failed.span))) >= 3 and np.ptp(span) > 0
     leaks = {}
-    for name, values in zip(sensors, failed.values(sensors)):
+    for name, values in zip(sensors, failed.values(sensors).clip(-1e100, 1e100)):
         known = ~np.isnan(values)
         if _NAMES.search(name.lower()):
             leaks[name] = "gives the answer away, by its name"
