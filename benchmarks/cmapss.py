@@ -14,7 +14,7 @@ from rulray.settings import Settings
 from rulray.training.study import train_in_memory
 
 
-def run(data, name, model, seed):
+def run(data, name, model, seed, settings=None):
     train, readings = fans.lives_of(fans.frame(data, "train", name), True), fans.frame(data, "test", name)
     test = fans.lives_of(readings)
     truth, began = fans.truth_of(data, name, test), time.process_time()
@@ -28,7 +28,7 @@ def run(data, name, model, seed):
         )
         uncapped = {f"uncapped_{key}": value for key, value in point_metrics(truth, rul).items()}
         return row | point_metrics(np.minimum(truth, fans.CAP), rul) | uncapped
-    trained = train_in_memory(train, fans.COLUMNS, Clock(), Settings(model, fans.CAP, seed))
+    trained = train_in_memory(train, fans.COLUMNS, Clock(), settings or Settings(model, fans.CAP, seed))
     row["cpu"] = time.process_time() - began
     # Only the second half of each history, with the clock restarted.
     removed = readings.groupby("unit").time.transform("size") // 2

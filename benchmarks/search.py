@@ -5,20 +5,18 @@ import tempfile
 import numpy as np
 import psutil
 
-from benchmarks import fleets
+from benchmarks import cmapss, fleets
 from benchmarks import turbofans as fans
 from rulray.cluster.importing import Choices, import_fleet
 from rulray.cluster.runtime import capacity, connect, spread
 from rulray.cluster.searching import Budget, search
 from rulray.cluster.surveying import survey_fleet
 from rulray.cluster.tune import retrain, set_bench, space_for
-from rulray.fleet.clock import Clock
 from rulray.fleet.layout import Layout
 from rulray.fleet.source import open_source
 from rulray.search.trials import leaders
 from rulray.settings import Settings
 from rulray.storage import Location
-from rulray.training.study import train_in_memory
 
 
 def run(fleet, work, label, base, budget, wanted=None, show=lambda trials: None):
@@ -36,12 +34,7 @@ def run(fleet, work, label, base, budget, wanted=None, show=lambda trials: None)
 
 
 def on_test(job):
-    data, settings = job
-    test = fans.lives_of(fans.frame(data, "test", "FD001"))
-    model = train_in_memory(
-        fans.lives_of(fans.frame(data, "train", "FD001"), True), fans.COLUMNS, Clock(), settings
-    )
-    return fans.at_last_reading(model, test, fans.truth_of(data, "FD001", test))["rmse"]
+    return cmapss.run(job[0], "FD001", "dcnn", 0, job[1])
 
 
 def main():
@@ -68,7 +61,8 @@ def main():
             on_test,
             [(given.data, each) for each in (Settings("dcnn", fans.CAP), quick.changed(**best.params))],
         )
-        print("dcnn test RMSE: {:.2f} with its defaults, {:.2f} with the winner".format(*errors))
+        for label, figures in zip(("its defaults", "the winner"), errors):
+            print(f"dcnn on the test set with {label}:", figures)
 
 
 if __name__ == "__main__":

@@ -68,12 +68,11 @@ def scaling(data, folder, units):
 def main():
     parser = fans.parser(__doc__)
     parser.add_argument("--units", type=int, default=5_000, help="of the smaller fleet")
+    parser.add_argument("--scaling-only", action="store_true")
     given = parser.parse_args()
-    print(
-        *fans.in_parallel(cpu_time, [(given.data, steps) for steps in (None, 0, 800, 500, 300)]),
-        sep="\n",
-        flush=True,
-    )
+    if not given.scaling_only:
+        jobs = [(given.data, steps) for steps in (None, 0, 800, 500, 300)]
+        print(*fans.in_parallel(cpu_time, jobs), sep="\n", flush=True)
     began = time.monotonic()
     with connect(object_store_memory=OBJECT_STORE):
         print(f"starting Ray: {time.monotonic() - began:.1f} s")

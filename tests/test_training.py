@@ -103,7 +103,7 @@ def test_trials_of_any_sequence_length_are_judged_on_the_same_readings(tmp_path)
     ]
     judges = [lives.assign(fold=np.where(lives.index < 3, JUDGES, -1)) for lives in tasks[0].shards]
     one, other = (
-        Validation.draw(judges, task.design, CPU, False).facts[["unit", "count", "truth", "weight"]]
+        Validation.draw(judges, task.design, CPU).facts[["unit", "count", "truth", "weight"]]
         for task in tasks
     )
     pd.testing.assert_frame_equal(one, other)

@@ -63,8 +63,6 @@ def finetune(
 
 def _base_error(task: Task, base: Model) -> float:
     """Of the base's weights on the adapted scaling, without which it could not read the new fleet at all."""
-    held = Validation.draw(task.shards, task.design, torch.device("cpu"), False).held_out(
-        task.network().eval()
-    )
+    held = Validation.draw(task.shards, task.design, torch.device("cpu")).held_out(task.network().eval())
     error = np.minimum(held.belief.point * base.design.cap, task.design.cap) - held.truth * task.design.cap
     return float(np.sqrt(np.average(error**2, weights=held.weight)) * task.units_per_step)

@@ -178,4 +178,5 @@ def _apply(block: Any, work: Any) -> Any:
         except RulrayError as error:  # the user's to mend: Ray would wrap it in pages of traceback
             result = error
         results.append(pickle.dumps(result, protocol=5))
+    pa.default_memory_pool().release_unused()  # or a worker keeps the peak of every task it has run
     return block.append_column("result", pa.array(results, pa.large_binary()))

@@ -24,7 +24,7 @@ from rulray.fleet.reading.sources import find_files
 from rulray.fleet.rows import Columns, join_rows, to_rows
 from rulray.storage import File, Location
 
-BATCH_BYTES = 32 << 20  # of files, for one task
+BATCH_BYTES = 16 << 20  # of files, for one task
 _FOLDER_DAY = re.compile(
     r"(?:^|/)(?:(?:date|day|dt|year)=)?(\d{4})(?:-|/(?:month=)?)(\d\d)(?:-|/(?:day=)?)(\d\d)(?:/|\.[a-z.]+$)"
 )

@@ -118,7 +118,7 @@ class Training:
         record["train_rmse"] = cap * squared**0.5
         if self.worker == 0 and (validate or stop == steps):
             self._validation = self._validation or Validation.draw(
-                self.task.shards, self.task.design, self.device, False
+                self.task.shards, self.task.design, self.device
             )
             record["validation_rmse"] = cap * rmse(self._validation.held_out(self.network))
         record |= {"seconds": time.monotonic() - began[0], "cpu_seconds": time.process_time() - began[1]}

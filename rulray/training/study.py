@@ -80,9 +80,7 @@ class Study:
         weights, history = read_checkpoint(checkpoint)
         network = task.design.network(task.sensors).eval()
         network.load_state_dict(weights)
-        # A network that sees neither age nor baseline cannot be misled by a log that starts in mid-life.
-        restarts = bool(task.design.window.baseline)
-        validation = Validation.draw(task.shards, task.design, torch.device("cpu"), restarts)
+        validation = Validation.draw(task.shards, task.design, torch.device("cpu"), calibrating=True)
         held = validation.held_out(network)
         step, cap = 1 / task.design.cap, task.design.cap * task.units_per_step
         calibration = calibrate(held, step)

@@ -20,7 +20,7 @@ from rulray.training.segments import LATEST_RESTART, load_series
 from rulray.training.shards import Shard
 
 MOST_LIVES, MOST_SHARDS = 500, 50
-READINGS = 6000  # in all, or 20 a life if that is more
+ROUND_READINGS, CALIBRATION_READINGS = 2000, 6000  # in all, unless that leaves too few for a life
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,17 @@ class Validation:
 
     @classmethod
     def draw(
-        cls, shards: list[pd.DataFrame], design: Design, device: torch.device, restarts: bool
+        cls, shards: list[pd.DataFrame], design: Design, device: torch.device, calibrating: bool = False
     ) -> Validation:
-        """`restarts` adds as many readings again from histories that are cut to begin in mid-life."""
+        """`calibrating` takes more readings, and as many again from histories cut to begin in mid-life."""
         every = pd.concat(shards)
         censoring = survival(every.span.to_numpy(), ~every.failed.to_numpy())
         wanted = min(int(_judged(every).sum()), MOST_LIVES)
-        per_life = max(READINGS // wanted, 20)
+        per_life = (
+            max(CALIBRATION_READINGS // wanted, 20) if calibrating else max(ROUND_READINGS // wanted, 4)
+        )
+        # A network that sees neither age nor baseline cannot be misled by a log that starts in mid-life.
+        restarts = calibrating and bool(design.window.baseline)
         inputs, facts, room = [], [], wanted
         for lives in sorted(shards, key=lambda lives: -_judged(lives).sum())[:MOST_SHARDS]:
             chosen = np.flatnonzero(_judged(lives))[:room]
