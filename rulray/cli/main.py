@@ -66,5 +66,6 @@ def main(*command: str) -> None:
         warnings.simplefilter("ignore")
     # So that being told to stop also stops the private Ray.
     for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a hang-up stays ignored
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     sys.exit(run([*command, *sys.argv[1:]]))

@@ -179,7 +179,7 @@ def finetune(
     text = "".join(
         f"\n  {kind:<9} {', '.join(transfer[kind])}" for kind in ("added", "missing") if transfer[kind]
     )
-    text += "\n  compared  RMSE on fewer readings: {base:.2f} base, {fine_tuned:.2f} fine-tuned, {from_scratch:.2f} from scratch\n".format(
+    text += "\n  compared  RMSE {base:.2f} base, {fine_tuned:.2f} fine-tuned, {from_scratch:.2f} from scratch\n".format(
         **transfer["rmse"]
     )
     text += {

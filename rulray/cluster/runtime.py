@@ -8,6 +8,8 @@ import os
 import pickle
 import secrets
 import shutil
+import signal
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -66,10 +68,13 @@ def connect(address: str | None = None, **local_options: Any) -> Iterator[None]:
 
         stack.callback(ray.shutdown)
         options = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+        on_terminate = signal.getsignal(signal.SIGTERM)
         if private:
             _start_private(folder, options | local_options)
         else:
             _join(str(address), options)
+        if callable(on_terminate):  # Ray has put its own in place, which prints a stack dump
+            signal.signal(signal.SIGTERM, on_terminate)
         quieten()
         yield
 
@@ -89,8 +94,6 @@ def _start_private(folder: str, options: dict[str, Any]) -> None:
 
 
 def _join(address: str, options: dict[str, Any]) -> None:
-    import socket
-
     import ray
 
     if address.startswith(("http://", "https://", "ray://")):
