@@ -110,6 +110,19 @@ def test_trials_of_any_sequence_length_are_judged_on_the_same_readings(tmp_path)
     assert set(one.unit) == {"P-001", "P-002", "P-003"}
 
 
+def test_dcnn_ends_with_its_best_weights_even_after_a_resume(tmp_path, monkeypatch):
+    errors = iter([0.5, 0.2, 0.3, 0.4])
+    monkeypatch.setattr("rulray.training.loop.rmse", lambda held: next(errors))
+    task = task_for(tmp_path, history(), model="dcnn", steps=4, cap=10)
+    first, second = Training(task), Training(task)
+    first.round(), first.round()
+    best = read_checkpoint(first.checkpoint())[0]
+    first.round()
+    second.restore(first.checkpoint())
+    assert second.round()["validation_rmse"] == 2
+    torch.testing.assert_close(second.network.state_dict(), best, atol=0, rtol=0)
+
+
 def test_held_out_units_do_not_reach_the_scaling():
     frame, settings = simulate(10, life=60).readings, Settings("linear", steps=1)
     folds = ensemble_folds(pd.DataFrame({"unit": frame.unit.unique(), "failed": True}), 1, 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -27,6 +28,8 @@ from rulray.training.segments import Batch, Segments
 from rulray.training.shards import Shard
 from rulray.training.validation import Validation, rmse
 
+# Under heavy dropout, a network that trains on grows better with it and worse without.
+KEEPS_BEST = ("dcnn",)
 NORM_BATCHES = 50
 WARM_UP = 0.1  # share of the steps
 
@@ -72,6 +75,7 @@ class Training:
             m for m in self.network.modules() if isinstance(m, nn.BatchNorm1d) and m.weight.requires_grad
         ]
         self.history: list[dict[str, Any]] = []
+        self._best: dict[str, Tensor] = {}
         self._resident: tuple[int, Segments] | None = None
         self._validation: Validation | None = None
 
@@ -121,9 +125,21 @@ class Training:
                 self.task.shards, self.task.design, self.device
             )
             record["validation_rmse"] = cap * rmse(self._validation.held_out(self.network))
+            if self.task.design.model in KEEPS_BEST:
+                record["validation_rmse"] = self._keep_best(record["validation_rmse"], stop == steps)
         record |= {"seconds": time.monotonic() - began[0], "cpu_seconds": time.process_time() - began[1]}
         self.history.append(record)
         return self.history[-1]
+
+    def _keep_best(self, error: float, last: bool) -> float:
+        """Remember the best weights, and after the `last` round go back to them. Returns the network's error."""
+        best = min((record.get("validation_rmse", math.inf) for record in self.history), default=math.inf)
+        if error < best:
+            self._best = {name: value.clone() for name, value in self.network.state_dict().items()}
+        elif last:
+            self.network.load_state_dict(self._best)
+            return float(best)
+        return error
 
     def _set_training_mode(self) -> None:
         self.network.train()
@@ -179,6 +195,7 @@ class Training:
     def checkpoint(self) -> bytes:
         """Weights, optimizer state and history, as safetensors."""
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        tensors |= {f"best/{name}": value for name, value in self._best.items()}
         tensors["moments"] = self.optimizer.moments
         tensors["history"] = torch.tensor(list(json.dumps(self.history).encode()), dtype=torch.uint8)
         return safetensors.torch.save({name: value.cpu().contiguous() for name, value in tensors.items()})
@@ -186,16 +203,19 @@ class Training:
     def restore(self, checkpoint: bytes) -> None:
         weights, self.history = read_checkpoint(checkpoint)
         self.network.load_state_dict(weights)
-        self.optimizer.moments.copy_(safetensors.torch.load(checkpoint)["moments"])
+        tensors = safetensors.torch.load(checkpoint)
+        self._best = _under("best/", tensors)
+        self.optimizer.moments.copy_(tensors["moments"])
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
 
 
 def read_checkpoint(checkpoint: bytes) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
     """The weights and the history."""
     tensors = safetensors.torch.load(checkpoint)
-    weights = {
-        key.removeprefix("network/"): value for key, value in tensors.items() if key.startswith("network/")
-    }
-    return weights, json.loads(tensors["history"].numpy().tobytes())
+    return _under("network/", tensors), json.loads(tensors["history"].numpy().tobytes())
 
 
 def train_here(task: Task) -> bytes:
