@@ -117,7 +117,7 @@ def test_a_missing_bucket_is_a_clear_error(run, today, s3_server):
     ],
 )
 def test_a_plain_csv_is_scored_whatever_the_training_files_looked_like(run, model, today, layout):
-    store.save(replace(model, layout=layout), Location("model"))
+    model = store.save(replace(model, layout=layout), Location("model"))
     save(today.readings, "log.csv")
     run("score model log.csv table")
     assert_same(latest("table"), model.predict(today.readings))
