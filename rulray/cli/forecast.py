@@ -124,7 +124,7 @@ def forecast(
         (not base and (unfreeze or keep_head), "--unfreeze and --keep-head need --base."),
         (save and settings.method not in NETWORKS, "--save needs --method mlp or lstm."),
         (
-            save and base and Location(save) == Location(base),
+            save and base and Location(save).resolved == Location(base).resolved,
             "--base is never changed. Give --save another folder.",
         ),
         (threshold is None and (table or direction), "--table and --direction need --threshold."),

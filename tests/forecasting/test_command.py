@@ -134,3 +134,10 @@ def test_a_mistake_is_named_and_nothing_is_written(forecast, tmp_path, line, mes
     assert message in forecast(line)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["prices.csv", "twice.csv"]
     assert (tmp_path / "prices.csv").read_text() == PRICES
+
+
+def test_a_link_to_the_base_is_not_another_folder(forecast, tmp_path):
+    write_wear("wear.csv", {"a": 0.1})
+    forecast("wear.csv a.csv --sensor wear --horizon 2 --method mlp --epochs 2 --save net")
+    (tmp_path / "link").symlink_to("net")
+    assert "never changed" in forecast("wear.csv b.csv --sensor wear --horizon 2 --base net --save link")
