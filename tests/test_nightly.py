@@ -84,9 +84,8 @@ def test_a_night_reads_only_new_files_and_keeps_a_bounded_state(run, model, seco
     assert_same(latest("table"), model.predict(second_night))
     files = {path.suffix: path for path in Path("table/_state").glob("*/*")}
     assert Recent.from_bytes(Location(files[".recent"]).read_buffer()).rows.num_rows == 3 * (22 + 10 + 1)
-    assert Settled.from_bytes(Location(files[".settled"]).read_buffer()).offsets[-1] == 3 * (
-        sum(model.memory) - 10
-    )
+    settled = Settled.from_bytes(Location(files[".settled"]).read_buffer())
+    assert settled.offsets[-1] == 3 * (sum(model.window) - 10)
     assert files[".settled"].parent != files[".recent"].parent  # the first night's was not written again
 
 
@@ -109,6 +108,26 @@ def test_many_nights_equal_a_rescore_while_the_buckets_grow_and_shrink(run, with
         } == record.paths
         counts.append(len(record.buckets))
     assert counts[3] == counts[6] == 1 and counts[4] >= 4
+
+
+def test_a_night_remembers_what_lies_before_the_window_and_still_matters(run, with_model, model):
+    frame, tail = simulate(4, life=900).readings, model.window[1]
+    start, units = 400 - tail, frame.unit.unique()
+
+    def where(unit, first, last):
+        return (frame.unit == units[unit]) & frame.time.between(first, last)
+
+    flow = frame.flow.mask(where(0, start - 3, start + 25) | where(1, start - 200, 500))
+    frame = frame.assign(
+        flow=flow, current=frame.current + 25 * frame.current.std() * where(2, start - 9, start - 5)
+    )
+    frame = pd.concat([frame, frame[where(3, start - 9, start - 9)].assign(current=5.0)])
+    for day, (first, last) in enumerate(pairwise([0, 400, 401, 412, 413, 470, 471]), 10):
+        save(frame[frame.time.between(first + 1, last)], f"logs/2026-03-{day}/a.parquet")
+        options = {"date": f"2026-03-{day}", "explain": True}
+        night = rulray.nightly(model, "logs", "table", **options)
+        assert_same(night, rulray.score(model, "logs", **options))
+        assert ("conflicting_rows" in night.status[3]) == (last < 470)
 
 
 def test_rows_that_keep_coming_late_stop_costing_a_search_of_the_history(run, with_model, model):

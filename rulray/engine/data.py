@@ -123,6 +123,8 @@ def _configured(rows: Any) -> Any:
     context.shuffle_strategy = ray.data.context.ShuffleStrategy.SHUFFLE_V2
     context.shuffle_input_batch_bytes = SHUFFLE_BYTES
     context.shuffle_compression = "none"  # measured values hardly shrink
+    # Otherwise a task is submitted only after another has ended, and its core idles for a tenth of a second.
+    context.op_resource_reservation_enabled = False
     context.execution_options.preserve_order = context.raise_original_map_exception = True
     context.enable_progress_bars = context.print_on_execution_start = False
     return rows

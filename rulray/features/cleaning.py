@@ -11,19 +11,25 @@ import numpy as np
 
 STUCK_AFTER = 10  # repeats of one value
 CARRY = 5  # readings for which a last value stands in
+LOOKBACK = STUCK_AFTER + 2 * CARRY + 2  # earlier readings that can change a cleaned value
 SPIKE = 4.0  # z-score away from both of the two readings before
 FIRST_SPIKE = 6.0  # z-score, for the two readings that have nothing before them
 LIMIT = 10.0  # z-score
-
-
-def lookback(smoothing: float) -> int:
-    """How many earlier readings can change a cleaned value."""
-    return STUCK_AFTER + 2 * CARRY + 2 + _smoothing_span(smoothing)
+Places = tuple[np.ndarray, np.ndarray]  # the sensor and the reading of some values
 
 
 def stuck(raw: np.ndarray, position: np.ndarray) -> np.ndarray:
     """True where a value equals the STUCK_AFTER before it."""
     return lasting(repeated(raw), STUCK_AFTER) & (position >= STUCK_AFTER)
+
+
+def stuck_among(raw: np.ndarray, position: np.ndarray, places: Places) -> Places:
+    """Those of `places` that are `stuck`."""
+    sensor, reading = (of[position[places[1]] >= STUCK_AFTER] for of in places)
+    for back in range(STUCK_AFTER, 0, -1) if len(sensor) else ():
+        same = raw[sensor, reading - back] == raw[sensor, reading]
+        sensor, reading = sensor[same], reading[same]
+    return sensor, reading
 
 
 def repeated(raw: np.ndarray) -> np.ndarray:
@@ -43,7 +49,7 @@ def lasting(run: np.ndarray, readings: int) -> np.ndarray:
     return run
 
 
-def where(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def where(mask: np.ndarray) -> Places:
     """np.nonzero, which is many times slower in two dimensions than in one."""
     return np.divmod(np.flatnonzero(mask), max(mask.shape[1], 1))
 
@@ -81,7 +87,7 @@ def _implied(z: np.ndarray, precision: np.ndarray) -> np.ndarray:
     return z
 
 
-def spikes(z: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def spikes(z: np.ndarray, position: np.ndarray) -> Places:
     """Sensor and reading of each lone wild value. A lasting jump loses only its first reading."""
     jump = np.abs(z[:, 1:] - z[:, :-1]) > SPIKE
     sensor, reading = where(jump)
@@ -103,7 +109,7 @@ def clean(z: np.ndarray, position: np.ndarray, precision: np.ndarray) -> np.ndar
     return np.clip(filled, -LIMIT, LIMIT)
 
 
-def _smoothing_span(alpha: float) -> int:
+def smoothing_span(alpha: float) -> int:
     """A power of two, beyond which the weights are below float32's precision."""
     return 0 if alpha == 1 else 2 ** math.ceil(math.log2(max(math.log(1e-7) / math.log(1 - alpha), 1)))
 
@@ -114,7 +120,7 @@ def smooth(z: np.ndarray, position: np.ndarray, alpha: float) -> np.ndarray:
         return z
     total = np.where(position == 0, z, alpha * z).astype(z.dtype)
     reach = 1
-    while reach < min(_smoothing_span(alpha), z.shape[1]):
+    while reach < min(smoothing_span(alpha), z.shape[1]):
         weight = ((1 - alpha) ** reach * (position[reach:] >= reach)).astype(z.dtype)
         total[:, reach:] += total[:, :-reach] * weight
         reach *= 2

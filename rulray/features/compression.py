@@ -25,9 +25,10 @@ def fit_compression(z: np.ndarray) -> np.ndarray:
     return fitted
 
 
-def compress(z: np.ndarray, compression: np.ndarray) -> np.ndarray:
+def compress(x: np.ndarray, compression: np.ndarray) -> np.ndarray:
+    """In place."""
     centre, width, height = compression.astype(np.float32)[..., None]
-    x = z - centre
+    x -= centre
     x *= 1 / width
     np.arcsinh(x, out=x)
     x *= height * GRID

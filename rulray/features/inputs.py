@@ -121,9 +121,12 @@ class FeatureSet:
         return max(self.readings // 2, 5)
 
     @property
-    def memory(self) -> tuple[int, int]:
-        """The first and the last readings of a life that any group depends on."""
-        return max(self.early, 2 * self.pool), max(self.positions, LONGEST_LOOK) * self.pool + self.carry
+    def window(self) -> tuple[int, int]:
+        """The first and the last readings of a life that any group depends on, if no value is missing.
+
+        One more than the runs hold, since a gap is counted from the reading before it.
+        """
+        return max(self.early, 2 * self.pool), max(self.positions, LONGEST_LOOK) * self.pool + 1
 
     def widths(self, sensors: int) -> tuple[int, int]:
         """Channels of the history, and of each output."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulray.core.records import Array
-from rulray.features.cleaning import STUCK_AFTER, lasting, repeated, where
+from rulray.features.cleaning import STUCK_AFTER, Places, lasting, repeated, where
 from rulray.fleet.lives import Lives
 
 # What loggers write in place of a reading.
@@ -36,47 +36,51 @@ class Limits:
     reads_zero: Array  # 1 if an exact 0 is a usual reading
     repeats: Array  # of one value, after which the sensor has frozen; 0 for one that may rest
 
-    def impossible(self, raw: np.ndarray, z: np.ndarray) -> np.ndarray:
-        bad = _dropouts(raw, self.reads_zero > 0)
+    def impossible(self, raw: np.ndarray, z: np.ndarray) -> Places:
         low, high = self.seen.astype(z.dtype)[..., None]
         sensor, reading = where((z < low) | (z > high))
         value = z[sensor, reading]
         far = (value < self.bounds[0, sensor]) | (value > self.bounds[1, sensor])
-        bad[sensor, reading] |= far | (raw[sensor, reading, None] == MARKERS).any(1)
-        return bad
+        far |= (raw[sensor, reading, None] == MARKERS).any(1)
+        return _both((sensor[far], reading[far]), where(_dropouts(raw, self.reads_zero > 0)))
 
-    def frozen(self, raw: np.ndarray, position: np.ndarray) -> np.ndarray:
+    def frozen(self, raw: np.ndarray, position: np.ndarray) -> Places:
         """Values repeated too often for chance. If every lively sensor has frozen, the whole row has."""
-        lively, same, frozen = self.repeats > 0, repeated(raw), np.zeros(raw.shape, bool)
-        same[:, position == 0] = False
-        for repeats in np.unique(self.repeats[lively]).astype(int):
-            frozen[self.repeats == repeats] = lasting(same[self.repeats == repeats], repeats)
-        at = where(frozen)
-        frozen[at] = raw[at] != 0
-        if lively.sum() >= 2 and not lively.all():
-            frozen |= frozen[lively].all(0)
-        return frozen
+        lively, same = self.repeats > 0, repeated(raw)
+        same[~lively] = same[:, position == 0] = False
+        sensor, reading = where(lasting(same, shortest := int(self.repeats[lively].min(initial=STUCK_AFTER))))
+        # Each of these ends a run that is long enough for some sensor; in a row of them, the run goes on.
+        run = _in_a_row(sensor * raw.shape[1] + reading) + shortest - 1
+        kept = (run >= self.repeats[sensor]) & (raw[sensor, reading] != 0)
+        sensor, reading = sensor[kept], reading[kept]
+        if lively.sum() < 2 or lively.all():
+            return sensor, reading
+        rows, resting = np.flatnonzero(np.bincount(reading) == lively.sum()), np.flatnonzero(~lively)
+        return _both((sensor, reading), (resting.repeat(len(rows)), np.tile(rows, len(resting))))
 
-    def jumps(self, z: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def jumps(self, z: np.ndarray, position: np.ndarray) -> tuple[Places, Places]:
         """Readings that leap from the two before them, and those that show such a leap to have lasted."""
-        (leap, lasts), change = np.zeros((2, *z.shape), bool), z[:, 1:] - z[:, :-1]
+        change = z[:, 1:] - z[:, :-1]
         sensor, reading = where(np.abs(change, out=change) > self.step[:, None].astype(z.dtype))
         sensor, reading = sensor[position[reading + 1] >= 2], reading[position[reading + 1] >= 2] + 1
         away = np.abs(z[sensor, reading] - z[sensor, reading - 2]) > self.step[sensor]
         sensor, reading = sensor[away], reading[away]
-        leap[sensor, reading] = True
         after = np.minimum(reading + 1, z.shape[1] - 1)
-        stays = np.abs(z[sensor, after] - z[sensor, reading]) < np.abs(
-            z[sensor, after] - z[sensor, reading - 1]
-        )
+        then = z[sensor, after]
+        stays = np.abs(then - z[sensor, reading]) < np.abs(then - z[sensor, reading - 1])
         stays &= position[after] > position[reading]
-        lasts[sensor[stays], after[stays]] = True
-        if (watched := self.shift[0] > 0).any():
+        lasts = sensor[stays], after[stays]
+        if len(watched := np.flatnonzero(self.shift[0] > 0)):
             shifts, level = _shifts(z[watched], position)
             falls, rises = shifts > self.shift[:, watched, None]
             falls &= shifts[0] > self.fall[watched, None] * (level - self.zero[watched, None])
-            lasts[watched] |= falls | rises
-        return leap, lasts
+            shifted, at = where(falls | rises)
+            lasts = _both(lasts, (watched[shifted], at))
+        return (sensor, reading), lasts
+
+
+def _both(places: Places, more: Places) -> Places:
+    return np.concatenate([places[0], more[0]]), np.concatenate([places[1], more[1]])
 
 
 def _dropouts(raw: np.ndarray, reads_zero: np.ndarray) -> np.ndarray:
@@ -91,9 +95,14 @@ def _repeats(raw: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, ...]:
     """Sensor and reading of each value other than 0 that equals the one before, and which repeat it is."""
     sensor, reading = where(repeated(raw))
     real = (position[reading] > 0) & (raw[sensor, reading] != 0)
-    sensor, reading, index = sensor[real], reading[real], np.arange(real.sum())
-    starts = np.diff(sensor * raw.shape[1] + reading, prepend=-2) != 1
-    return sensor, reading, index - np.maximum.accumulate(index * starts) + 1
+    sensor, reading = sensor[real], reading[real]
+    return sensor, reading, _in_a_row(sensor * raw.shape[1] + reading)
+
+
+def _in_a_row(numbers: np.ndarray) -> np.ndarray:
+    """For each of these rising numbers, how many consecutive ones end with it."""
+    index = np.arange(len(numbers))
+    return np.asarray(index - np.maximum.accumulate(index * (np.diff(numbers, prepend=-2) != 1)) + 1)
 
 
 def _shifts(z: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

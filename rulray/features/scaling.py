@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,8 +31,8 @@ class Scaled:
     read: np.ndarray  # plain z-scores of every value that was logged
 
     @classmethod
-    def join(cls, parts: Sequence[Scaled]) -> Scaled:
-        return parts[0] if len(parts) == 1 else cls(*map(np.hstack, zip(*(vars(p).values() for p in parts))))
+    def empty(cls, sensors: int, readings: int) -> Scaled:
+        return cls(*(np.empty((sensors, readings), kind) for kind in (np.float32, np.uint8, np.float32)))
 
     def at(self, readings: np.ndarray) -> Scaled:
         return Scaled(*(values.take(readings, 1) for values in vars(self).values()))
@@ -45,14 +44,6 @@ class Scaled:
     def measured(self) -> np.ndarray:
         """Plain z-scores, NaN where absent."""
         return np.where(self.marked(ABSENT), np.nan, self.read)
-
-
-def _marks(*flags: np.ndarray) -> np.ndarray:
-    """From whether each value is absent, stuck, impossible and has jumped."""
-    marks = np.zeros(flags[0].shape, np.uint8)
-    for mark, flag in zip((ABSENT, STUCK, IMPOSSIBLE, JUMPED), flags):
-        marks += flag.view(np.uint8) * np.uint8(mark)
-    return marks
 
 
 @dataclass(frozen=True)
@@ -73,28 +64,33 @@ class Scaler:
     limits: Limits | None = None  # None in format 1
 
     def transform(self, lives: Lives) -> Scaled:
-        batches = lives.batches(VALUES_IN_CACHE // max(len(self.columns.sensors), 1))
-        return Scaled.join([self._transform(batch) for batch in batches])
+        sensors, done = len(self.columns.sensors), 0
+        scaled = Scaled.empty(sensors, len(lives.time))
+        for batch in lives.batches(VALUES_IN_CACHE // max(sensors, 1)):
+            own, done = slice(done, done + len(batch.time)), done + len(batch.time)
+            self._transform(batch, scaled.z[:, own], scaled.marks[:, own], scaled.read[:, own])
+        return scaled
 
-    def _transform(self, lives: Lives) -> Scaled:
+    def _transform(self, lives: Lives, z: np.ndarray, marks: np.ndarray, read: np.ndarray) -> None:
+        """Fills the three parts of `Scaled`."""
         raw, position = lives.values(self.columns.sensors), lives.position
-        read = self.z_scores(raw, lives)
+        read[:] = measured = self.z_scores(raw, lives)
         if self.limits is None or self.compression is None:
             stuck = cleaning.stuck(raw, position) & (self.can_stick[:, None] > 0)
-            measured, margin = np.where(stuck, np.nan, read), 0.25 * (self.high - self.low) + 1
+            measured[stuck], margin = np.nan, 0.25 * (self.high - self.low) + 1
             far = (measured < (self.low - margin)[:, None]) | (measured > (self.high + margin)[:, None])
-            z = cleaning.clean(measured, position, self.precision)
-            return Scaled(z, _marks(np.isnan(measured), stuck, far), read)
-        impossible, frozen = self.limits.impossible(raw, read), self.limits.frozen(raw, position)
-        measured = read.copy()
-        measured[impossible | frozen] = np.nan
+            marks[:] = ABSENT * np.isnan(measured) + STUCK * stuck + IMPOSSIBLE * far
+            z[:] = cleaning.clean(measured, position, self.precision)
+            return
+        impossible, frozen = self.limits.impossible(raw, measured), self.limits.frozen(raw, position)
+        measured[impossible] = measured[frozen] = np.nan
         leap, jumped = self.limits.jumps(measured, position)
         measured[leap] = np.nan
-        if (rows := frozen.any(1)).any():
-            frozen[rows] &= cleaning.stuck(raw[rows], position)
-        return Scaled(
-            compress(measured, self.compression), _marks(np.isnan(measured), frozen, impossible, jumped), read
-        )
+        np.isnan(measured, out=marks.view(bool))
+        marks[cleaning.stuck_among(raw, position, frozen)] |= STUCK
+        marks[impossible] |= IMPOSSIBLE
+        marks[jumped] |= JUMPED
+        z[:] = compress(measured, self.compression)
 
     def z_scores(self, raw: np.ndarray, lives: Lives) -> np.ndarray:
         """float32 [sensors, readings]."""

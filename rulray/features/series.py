@@ -13,13 +13,8 @@ from torch import Tensor
 from rulray.features.cleaning import where
 
 OPENING = 1.5  # runs
-SPANS = (
-    0.15,
-    0.5,
-    1.5,
-    4.5,
-    13.5,
-)  # runs that a window reaches back from an output; a slope reaches to the next
+# Runs that a window reaches back from an output; a slope reaches to the next.
+SPANS = (0.15, 0.5, 1.5, 4.5, 13.5)
 
 
 def carried(z: np.ndarray, position: np.ndarray, most: float = np.inf) -> np.ndarray:
@@ -70,11 +65,10 @@ class Series:
         cls, z: np.ndarray, filled: np.ndarray, age: np.ndarray, gap: np.ndarray, device: torch.device | str = "cpu"
     ) -> Series:  # fmt: skip
         """`z` is [sensors, readings] with NaN where missing, and `filled` the same without."""
-        missing = np.isnan(z)
-        holes = missing.any(0)
+        holes = np.zeros(z.shape[1], bool) if filled is z else np.isnan(z).any(0)
         sums = torch.empty(len(z), z.shape[1] + 1, dtype=torch.float64)
         sums[:, 0], sums[:, 1:] = 0, torch.from_numpy(z)
-        lacking = missing[:, holes]
+        lacking = np.isnan(z[:, holes])
         sensor, hole = where(lacking)
         sums.numpy()[sensor, np.flatnonzero(holes)[hole] + 1] = 0
 
@@ -118,6 +112,8 @@ class Series:
         if len(self.missing) > 1:
             before, after, stop = torch.broadcast_tensors(self.holes[start], self.holes[stop], stop)
             hit = (after > before).nonzero(as_tuple=True)
+            if not len(hit[0]):
+                return mean, unseen
             length, stand_in = length[hit], _rows(self.filled, stop[hit] - 1)
             missing = F.embedding(after[hit], self.missing) - F.embedding(before[hit], self.missing)
             mean[hit] = torch.where(missing < length, total[hit] / (length - missing), stand_in)
@@ -169,7 +165,8 @@ class Runs:
         settled = torch.minimum(self.first + self._readings(self.early), self.stop[..., -1:])
         baseline = self.series.mean(self.first, settled)[0] * self.present[..., None]
         young = (self.present & (self.stop < settled)).nonzero(as_tuple=True)
-        baseline[young] = self.series.mean(self.first.expand_as(self.stop)[young], self.stop[young])[0]
+        if len(young[0]):
+            baseline[young] = self.series.mean(self.first.expand_as(self.stop)[young], self.stop[young])[0]
         return baseline
 
     @cached_property

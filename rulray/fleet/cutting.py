@@ -97,10 +97,9 @@ class Cutter:
         if unused is not None:
             life, time, row = life[~unused], time[~unused], row[~unused]
 
-        wanted = [name for name in self.columns.names if name in rows.column_names]
-        readings = _Readings(
-            life, time, row, np.zeros(len(row), bool), {n: rows[n].to_numpy() for n in wanted}
-        )
+        given = set(rows.column_names)
+        values = {name: rows[name].to_numpy() for name in self.columns.names if name in given}
+        readings = _Readings(life, time, row, np.zeros(len(row), bool), values)
         readings.merge_repeats()
         if self.clock.resample:
             readings.resample(self.clock.slot(readings.time), self.columns.categories)

@@ -49,7 +49,8 @@ class Columns:
         return tuple(name for name in self.names if name in self.categories or name == self.running)
 
     def require(self, found: Iterable[str], where: object) -> None:
-        if missing := [name for name in self.names if name not in set(found)]:
+        found = set(found)
+        if missing := [name for name in self.names if name not in found]:
             raise RulrayError(
                 f"{where} has no column {some(missing)}, which the model was trained on. "
                 "Add it, or adapt the model with `rulray finetune`."
@@ -96,8 +97,7 @@ def to_rows(log: pa.Table, kind: str, where: object, roles: Columns | None = Non
             f"{where}: time holds {TIME_WORDS[found]}, but {TIME_WORDS[kind]} are expected. {remedy}"
         )
     columns = {"unit": log["unit"], "time": time_values(log["time"])}
-    for name in log.column_names:
-        column = log[name]
+    for name, column in zip(log.column_names, log.columns):
         if name in columns:
             continue
         if name == "_day" and pa.types.is_date(column.type):

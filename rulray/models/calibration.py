@@ -131,5 +131,7 @@ def _moved(odds: np.ndarray, point: np.ndarray, edges: np.ndarray, step: float) 
         now = np.maximum(chance @ lost, 1e-12)
         low, high = np.where(now < wanted, shift, low), np.where(now < wanted, high, shift)
         guess = shift + np.log(wanted / now) * now / np.maximum((chance * (1 - chance)) @ lost, 1e-12)
-        shift = np.where((guess >= low) & (guess <= high), guess, (low + high) / 2)
+        shift, before = np.where((guess >= low) & (guess <= high), guess, (low + high) / 2), shift
+        if np.abs(shift - before).max(initial=0) < 1e-6:  # the next step would be about its square
+            break
     return odds + shift[:, None]

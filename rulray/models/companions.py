@@ -91,13 +91,14 @@ class Neighbours:
     life: Array  # [examples]
 
     @cached_property
-    def _fitted(self) -> list[Tensor]:
+    def _fitted(self) -> Likeness:
         arrays = self.examples, self.life + self.floor, self.relevance, self.slope
-        return [torch.from_numpy(array).float() for array in arrays]
+        with torch.inference_mode(False):
+            return Likeness(*(torch.from_numpy(array).float() for array in arrays))
 
     def predict(self, summary: Summary) -> np.ndarray:
         x = bounded(columns(summary, self.groups, self.chosen), self.centre, self.spread)
-        lives = [like_examples(part, *self._fitted) for part in torch.from_numpy(x).float().split(128)]
+        lives = [self._fitted.life(part) for part in torch.from_numpy(x).float().split(128)]
         return torch.cat(lives).double().numpy() - self.floor
 
 
@@ -105,17 +106,22 @@ def bounded(x: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray
     return np.clip(np.arcsinh((x - centre) / spread), -3, 3)
 
 
-def like_examples(
-    x: Tensor, examples: Tensor, life: Tensor, relevance: Tensor, slope: Tensor, barred: Tensor | None = None
-) -> Tensor:
-    """[readings] for `x` [readings, inputs], from the examples that are not `barred` [readings, examples]."""
-    places = examples * relevance
-    nearness = torch.addmm(-places.square().sum(1), x * relevance, 2 * places.T)
-    if barred is not None:
-        nearness = nearness.masked_fill(barred, -1e4)
-    # Weights that would be denormal numbers take a CPU many times longer.
-    weights = (nearness - nearness.detach().amax(1, keepdim=True)).clamp(min=-30).softmax(1)
-    return weights @ (life * torch.exp(-examples @ slope)) * torch.exp(x @ slope)
+class Likeness:
+    """Examples [examples, inputs] with their lives, ready to be compared with readings."""
+
+    def __init__(self, examples: Tensor, life: Tensor, relevance: Tensor, slope: Tensor) -> None:
+        places = examples * relevance
+        self.far, self.towards = -places.square().sum(1), (2 * places * relevance).T.contiguous()
+        self.level, self.slope = life * torch.exp(-examples @ slope), slope
+
+    def life(self, x: Tensor, barred: Tensor | None = None) -> Tensor:
+        """[readings] for `x` [readings, inputs], from the examples that are not `barred` [readings, examples]."""
+        nearness = torch.addmm(self.far, x, self.towards)
+        if barred is not None:
+            nearness = nearness.masked_fill(barred, -1e4)
+        # Weights that would be denormal numbers take a CPU many times longer.
+        weights = nearness.sub_(nearness.detach().amax(1, keepdim=True)).clamp_(min=-30).exp_()
+        return weights @ self.level / weights.sum(1) * torch.exp(x @ self.slope)
 
 
 @dataclass(frozen=True)

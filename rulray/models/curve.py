@@ -25,6 +25,9 @@ class Curve:
     def of(cls, below: np.ndarray, edges: np.ndarray, step: float) -> Curve:
         return cls(np.clip(mean_of(below, edges, step), 0, 1), below, edges)
 
+    def __getitem__(self, readings: slice) -> Curve:
+        return Curve(self.point[readings], self.below[readings], self.edges)
+
     def chance_before(self, share: np.ndarray | float) -> np.ndarray:
         place = np.broadcast_to(np.interp(share, self.edges, np.arange(len(self.edges))), self.point.shape)
         index, rows = np.minimum(place.astype(int), len(self.edges) - 2), np.arange(len(place))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -33,10 +33,9 @@ from rulray.models.tail_levels import TailLevels
 from rulray.readers.layout import Layout
 
 BUILT = {"cpu": 1_500_000, "cuda": 50_000_000}  # input values that are made at once
-RUN = {
-    "cpu": 4_000,
-    "cuda": 1_000_000,
-}  # positions in one call of the network, which then fit the CPU's cache
+# Positions in one call of the network, which then fit the CPU's cache.
+RUN = {"cpu": 4_000, "cuda": 1_000_000}
+ANSWERS = {"cpu": 1_000, "cuda": 100_000}  # whose curves are worked out at once
 RECENT = 10  # readings that a status looks at
 
 
@@ -55,6 +54,12 @@ class Estimate:
     def unknown(cls, count: int, horizon: float | None) -> Estimate:
         empty, quantiles = np.full(count, np.nan), np.full((count, len(LEVELS)), np.nan)
         return cls(empty, empty, empty, np.zeros(count, bool), empty if horizon else None, quantiles)
+
+    @classmethod
+    def join(cls, parts: Iterable[Estimate], order: np.ndarray | slice = slice(None)) -> Estimate:
+        each = zip(*(vars(part).values() for part in parts))
+        figures: list[Any] = [None if of[0] is None else np.concatenate(of)[order] for of in each]
+        return cls(*figures)
 
     def ended(self, where: np.ndarray) -> Estimate:
         """With no life left at the readings `where` [readings] is true."""
@@ -140,14 +145,21 @@ class Model(Description):
         return round(self.design.cap * self.clock.units_per_step, 9)
 
     @property
+    def window(self) -> tuple[int, int]:
+        """The first and the last readings of a life that its latest RUL rests on, if no value is missing."""
+        features = self.design.features
+        head, tail = map(max, features.window, self.examples.memory if self.examples else (0, 0))
+        return head, max(tail, RECENT) + cleaning.smoothing_span(features.smoothing)
+
+    @property
     def memory(self) -> tuple[int, int]:
         """The first and the last readings of a life that its latest row can depend on."""
         if self.parts:
             heads, tails = zip(*(self.of_part(name).memory for name in self.parts))
             return max(heads), max(tails)
-        features = self.design.features
-        head, tail = map(max, features.memory, self.examples.memory if self.examples else (0, 0))
-        return head, max(tail, RECENT) + cleaning.lookback(features.smoothing)
+        features, (head, tail) = self.design.features, self.window
+        carried = features.window[1] - 1 + features.carry + cleaning.smoothing_span(features.smoothing)
+        return head, max(tail, carried) + cleaning.LOOKBACK
 
     def of_part(self, name: str) -> Model:
         """The model that answers for one component; this one if it has none."""
@@ -224,8 +236,22 @@ class Model(Description):
         series = self.series(lives, z, device)
         if len(readings) > 4 * len(lives):
             series = series.packed()
-        age, calibration, step = lives.true_age(readings), self.calibration, 1 / self.design.cap
+        age, size = lives.true_age(readings), ANSWERS[series.sums.device.type]
         pretrained = self._pretrained_curve(series, lives.offsets, first, readings)
+        count = max(round(len(readings) / size), 1)
+        parts = [slice(len(age) * n // count, len(age) * (n + 1) // count) for n in range(count)]
+        return Estimate.join(
+            self._answer(
+                series, first[part], readings[part], age[part], pretrained and pretrained[part], horizon
+            )
+            for part in parts
+        )
+
+    def _answer(
+        self, series: Series, first: np.ndarray, readings: np.ndarray, age: np.ndarray, pretrained: Curve | None,
+        horizon: float | None,
+    ) -> Estimate:  # fmt: skip
+        calibration, step = self.calibration, 1 / self.design.cap
         if self.network is None:
             assert pretrained and isinstance(calibration, Calibration)
             return self._calibrated(calibration, pretrained, horizon, True)
@@ -258,13 +284,10 @@ class Model(Description):
     ) -> Estimate:
         part = lives.component[lives.life_of(readings)]
         rows = {name: np.flatnonzero(part == name) for name in dict.fromkeys(part)}
-        estimates = [
-            vars(self.of_part(name).estimate(lives, readings[own], z, horizon)).values()
-            for name, own in rows.items()
-        ]
-        order = np.argsort(np.concatenate(list(rows.values())))
-        figures: list[Any] = [None if of[0] is None else np.concatenate(of)[order] for of in zip(*estimates)]
-        return Estimate(*figures)
+        estimates = (
+            self.of_part(name).estimate(lives, readings[own], z, horizon) for name, own in rows.items()
+        )
+        return Estimate.join(estimates, np.argsort(np.concatenate(list(rows.values()))))
 
     def mode_chances(self, lives: Lives, readings: np.ndarray, z: np.ndarray) -> np.ndarray:
         """[readings, modes] the chance that the life, if it fails, does so in each of `modes.names`."""

@@ -19,6 +19,7 @@ EDGES = np.linspace(0, 1, BINS + 1) ** 1.5  # narrow near failure, where the ans
 LIKELIHOOD_WEIGHT = 0.02
 COMPONENTS, SURVIVAL_BINS = 2, 40
 NEAR, ERROR_SCALE = 0.1, 0.6  # of the median life
+IN_CACHE = {"cpu": 128, "cuda": 100_000}  # curves
 
 
 @cache
@@ -121,7 +122,10 @@ class Survival:
 
     def curve(self, outputs: Tensor) -> Curve:
         """The members' mean, from [members, readings, outputs]."""
-        below = (1 - self._alive(outputs.double()).mean(0)).clamp(min=0)
+        alive = [
+            self._alive(part).mean(0) for part in outputs.double().split(IN_CACHE[outputs.device.type], 1)
+        ]
+        below = (1 - torch.cat(alive)).clamp(min=0)
         return Curve.of(below.cpu().numpy(), self.edges, 1 / self.cap)
 
     def losses(self, outputs: Tensor, remaining: Tensor, failed: Tensor) -> tuple[Tensor, Tensor]:

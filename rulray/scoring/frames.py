@@ -60,7 +60,7 @@ def predict_frame(
         warnings.warn(f"events has work orders for units with no readings: {some(unmatched)}", stacklevel=3)
     for remark in remarks_on_records(model, records, orders, table):
         warnings.warn(remark, stacklevel=3)
-    return complete(table).to_pandas()
+    return complete(table).to_pandas(use_threads=False)
 
 
 def _lives(cutter: Cutter, rows: pa.Table) -> Lives:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulray.features.cleaning import lookback
 from rulray.features.scaling import ABSENT, STUCK, Scaled
 from rulray.features.wear import Wear, measure_wear
 from rulray.fleet.lives import Lives, end_readings
@@ -66,10 +65,8 @@ class Explanation:
 
 def explain(model: Model, lives: Lives, scaled: Scaled) -> Explanation:
     """No sensor is blamed unless wear shows, nor one that has stopped giving readings."""
-    # Where the middle of a life is cut out, the readings after the cut were judged by the wrong ones before them.
-    head, tail = model.memory
-    trusted = end_readings(lives.offsets, head, tail - lookback(1) * (lives.lengths >= head + tail))
-    lives, scaled = lives.pieces(slice(None), *trusted), scaled.at(trusted[0])
+    used = end_readings(lives.offsets, *model.window)
+    lives, scaled = lives.pieces(slice(None), *used), scaled.at(used[0])
     absent = scaled.marked(ABSENT)
     wear = wear_of(model, lives, np.where(absent, np.nan, scaled.z))  # a model of format 1 fills gaps in
     recent = np.maximum(lives.last[:, None] - np.arange(RECENT), lives.offsets[:-1, None])

@@ -28,7 +28,9 @@ def check_orders(
     Orders of which none matches are an error, unless the rows may be only some of the fleet (not `whole`) and
     no name is like another.
     """
-    named = pc.unique(events["unit"]) if events is not None else pa.array([], pa.string())
+    if events is None:
+        return rows, []
+    named = pc.unique(events["unit"])
     unknown = sorted(named.filter(pc.invert(pc.is_in(named, rows["unit"].combine_chunks()))).to_pylist())
     if not unknown:
         return rows, []

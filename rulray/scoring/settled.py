@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rulray.features.cleaning import where
 from rulray.features.compression import GRID
 from rulray.features.scaling import Scaled
 from rulray.fleet.lives import Lives, offsets_of
@@ -63,13 +64,24 @@ class Settled:
 
     def scaled(self, readings: np.ndarray, read: np.ndarray) -> Scaled:
         """At `readings` (indices), whose plain z-scores are not kept, and so must be given."""
-        high, low, marks = (self.arrays[name].take(readings, 0) for name in ("high", "low", "marks"))
+        high, low, kept = (self.arrays[name].take(readings, 0) for name in ("high", "low", "marks"))
         whole = high.astype(np.int16) << 8 | low
-        z, marks = np.multiply(whole.T, np.float32(1 / GRID), order="C"), marks.T.copy()
+        z, marks = (
+            np.multiply(whole.T, np.float32(1 / GRID), order="C"),
+            np.zeros(whole.shape[::-1], np.uint8),
+        )
         if "rest" in self.arrays:
             z += self.arrays["rest"].take(readings, 0).T
-        z[marks >= EMPTY] = np.nan
-        return Scaled(z, marks & ~np.uint8(EMPTY), read)
+        reading, sensor = where(kept > 0)
+        marks[sensor, reading] = (found := kept[reading, sensor]) & ~np.uint8(EMPTY)
+        z[sensor[found >= EMPTY], reading[found >= EMPTY]] = np.nan
+        return Scaled(z, marks, read)
+
+    def readings_marked(self, marks: int) -> np.ndarray:
+        """[readings] whether any value has any of these marks."""
+        found = np.zeros(len(self.arrays["marks"]), bool)
+        found[where(self.arrays["marks"] & marks > 0)[0]] = True
+        return found
 
     def to_bytes(self) -> pa.Buffer:
         columns = {

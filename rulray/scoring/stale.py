@@ -46,9 +46,11 @@ def mark_stale(
         )
         end = last + clock.has_dates * min(clock.step / DAY, 1)
     stale, status = end - seen > (days or stale_after(clock)), rows["status"]
-    flagged = pc.if_else(pc.equal(status, "ok"), "stale", pc.binary_join_element_wise("stale", status, ","))
-    status = pc.if_else(pc.and_(pa.array(stale), pc.not_equal(status, "retired")), flagged, status)
-    rows = rows.set_column(rows.column_names.index("status"), "status", status)
+    if stale.any():
+        both = pc.binary_join_element_wise("stale", status, ",")
+        flagged = pc.if_else(pc.equal(status, "ok"), "stale", both)
+        status = pc.if_else(pc.and_(pa.array(stale), pc.not_equal(status, "retired")), flagged, status)
+        rows = rows.set_column(rows.column_names.index("status"), "status", status)
     if clock.has_dates:
         now = _present(seen * DAY, clock) if night and night.latest else end * DAY
         # A unit that works one shift has not run all through a short silence. Of a long one nothing is known.

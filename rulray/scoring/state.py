@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rulray.features.cleaning import lookback
+from rulray.features.cleaning import LOOKBACK
 from rulray.features.scaling import Scaled
 from rulray.fleet.clock import Night
 from rulray.fleet.cutting import Cutter, sort_order
@@ -26,10 +26,10 @@ from rulray.fleet.rows import join_rows, unit_codes
 from rulray.models.model import Model
 from rulray.readers.logs import FAILED
 from rulray.scoring.latest import readings_at_once
-from rulray.scoring.settled import Settled
+from rulray.scoring.settled import EMPTY, Settled
+from rulray.scoring.status import lasting_mark
 
 ANCHORS = ("began", "anchor", "anchor_age", "until")
-OVERLAP = lookback(1)
 SETTLE_AFTER = 8  # readings a unit; until then the settled ones are not written again
 
 
@@ -93,16 +93,20 @@ class Advance:
         return lives if lives.current.all() else lives.select(lives.current)
 
     @cached_property
+    def _old_anchors(self) -> pd.DataFrame:
+        return self.recent.anchors.reindex(self._raw.unit)
+
+    @cached_property
     def _anchors(self) -> dict[str, np.ndarray]:
         """[lives] those that still hold: a unit that has been renewed is raw from its start."""
-        anchors = self.recent.anchors.reindex(self._raw.unit)
+        anchors = self._old_anchors
         same = anchors.began.to_numpy() == self._raw.began
         return {name: np.where(same, anchors[name].to_numpy(), np.nan) for name in ANCHORS[1:]}
 
     def lost(self) -> list[str]:
         """Units whose answer needs rows that are no longer raw. Nothing else counts while there are any."""
         clock, lives, anchors = self.cutter.clock, self._raw, self.recent.anchors
-        began, anchor = anchors.reindex(lives.unit)[["began", "anchor"]].to_numpy().T
+        began, anchor = self._old_anchors[["began", "anchor"]].to_numpy().T
         # An event that was withdrawn, or that lies among the settled readings, changes the baseline.
         lost = set(lives.unit[(lives.began < began) | ((lives.began > began) & (lives.began < anchor))])
         # Rows that lay in the earlier night's future are as new as those that arrived since.
@@ -157,23 +161,38 @@ class Advance:
         """For the next night, with at least `slack` readings after the settled ones; None if those stay."""
         raw, anchors, settled = self._raw, self._anchors, None
         whole, (head, tail) = self._restarted(), self.model.memory
-        slack, shortest = min(slack, tail - OVERLAP), max(head, OVERLAP + 1)
+        slack, shortest = min(slack, tail - LOOKBACK), max(head, LOOKBACK + 1)
         can_settle = np.isfinite(anchors["until"]) | ((raw.lengths >= shortest + slack) & ~whole)
-        spare = (raw.lengths - OVERLAP - slack)[can_settle].sum()
+        spare = (raw.lengths - LOOKBACK - slack)[can_settle].sum()
         if len(raw) and (must_settle or spare > SETTLE_AFTER * len(raw)):
             lives, every, index = self._joined
             before = np.bincount(lives.life[lives.time <= anchors["until"][lives.life]], minlength=len(lives))
-            count, first = (
-                np.maximum(lives.lengths - slack, before)[can_settle],
-                lives.offsets[:-1][can_settle],
-            )
-            settled = every.pieces(lives.unit[can_settle], index[ranges(first, count)], count)
-            anchors = {name: np.full(len(lives), np.nan) for name in anchors}
-            at = first + count - OVERLAP
-            for name, values in zip(anchors, (lives.time[at], lives.age[at], lives.time[first + count - 1])):
+            first = lives.offsets[:-1][can_settle]
+            stop = first + np.maximum(lives.lengths - slack, before)[can_settle]
+            start = np.minimum(lives.offsets[1:][can_settle] - self.model.window[1], stop - LOOKBACK)
+            start = np.maximum(self._earliest_needed(start, first), first + head)
+            lengths = np.stack([np.full(len(first), head), stop - start], 1)
+            kept = ranges(np.stack([first, start], 1).ravel(), lengths.ravel())
+            settled = every.pieces(lives.unit[can_settle], index[kept], lengths.sum(1))
+            anchors, at = {name: np.full(len(lives), np.nan) for name in anchors}, stop - LOOKBACK
+            for name, values in zip(anchors, (lives.time[at], lives.age[at], lives.time[stop - 1])):
                 anchors[name][can_settle] = values
         table = pd.DataFrame({"began": raw.began, **anchors}, raw.unit)
         return Recent(self._rows_since(anchors["anchor"], whole), table), settled
+
+    def _earliest_needed(self, start: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """For the lives that begin at `first`, whose windows begin at `start`; all indices into the joined readings.
+
+        Before a window, only a value that stands in for a missing one matters, and a reading that sets a status.
+        """
+        model, (lives, every, index) = self.model, self._joined
+        if model.clock.idle_after is not None or model.columns.running:  # usage is judged over weeks
+            return first
+        incomplete, flagged = (every.readings_marked(of)[index] for of in (EMPTY, lasting_mark(model)))
+        whole = np.append(-1, np.flatnonzero(~incomplete))
+        flags = np.append(np.flatnonzero(flagged | lives.conflict), len(index))
+        latest_whole = whole[np.maximum(np.searchsorted(whole, start, side="right") - 1, 0)]
+        return np.minimum(latest_whole, flags[np.searchsorted(flags, first + model.window[0])])
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from rulray.features.cleaning import lookback, where
+from rulray.features.cleaning import LOOKBACK, smoothing_span, where
 from rulray.features.scaling import ABSENT, IMPOSSIBLE, JUMPED, STUCK, Scaled
 from rulray.fleet.lives import Lives
 from rulray.models.model import RECENT, Model
 
 MOSTLY = 0.6  # of the recent readings, beyond the share that was missing in training
 OTHER_STEP = 3.0  # times the model's step, or that fraction of it
+
+
+def lasting_mark(model: Model) -> int:
+    """The mark that sets a status wherever it lies. Format 1 marks no jumps, and takes wild values for real."""
+    return IMPOSSIBLE if model.scaler.limits is None else JUMPED
 
 
 def diagnose(
@@ -22,16 +27,19 @@ def diagnose(
     real = back < lengths[:, None]
     # [readings, RECENT], newest first; a short life repeats its first reading.
     recent = readings[:, None] - np.minimum(back, lengths[:, None] - 1)
-    lately = scaled.at(recent)
-    read, stuck = lately.read, lately.marked(STUCK)[..., 0]
-    conflict = np.maximum.accumulate(np.where(lives.conflict, np.arange(len(lives.time)), -1))[readings]
+    read, marks = scaled.read.take(recent, 1), scaled.marks.take(recent, 1)
+    stuck = marks[..., 0] & STUCK > 0
+    conflicts = np.append(-1, np.flatnonzero(lives.conflict))
+    conflict = conflicts[np.searchsorted(conflicts, readings, side="right") - 1]
     # A sensor that is logged rarely is not dead for being absent.
-    dead = np.isnan(read).all(2) & (scaler.missing[:, None] ** RECENT < 1e-3)
-    out_of_range = lately.marked(IMPOSSIBLE)[..., :3].sum(2) >= 2
-    missing = lately.marked(ABSENT).mean(2) > MOSTLY + scaler.missing[:, None]
+    count = RECENT - _count(np.isnan(read))
+    dead = (count == 0) & (scaler.missing[:, None] ** RECENT < 1e-3)
+    out_of_range = _count(marks[..., :3] & IMPOSSIBLE > 0) >= 2
+    missing = _count(marks & ABSENT > 0) / RECENT > MOSTLY + scaler.missing[:, None]
     missing &= ~(dead | stuck | out_of_range)
-    if scaler.limits is None:  # format 1 takes wild and filled-in values for real, wherever they lie
-        out_of_range |= _count_in_use(model, lives, scaled.marked(IMPOSSIBLE), readings) >= 2
+    lasting = _count_in_use(model, lives, scaled.marked(lasting_mark(model)), readings)
+    if scaler.limits is None:
+        out_of_range |= lasting >= 2
     else:
         missing &= 2 * missing.sum(0) > len(missing)
     newest = lives.pieces(owner, recent.ravel(), np.full(len(readings), RECENT))
@@ -47,7 +55,7 @@ def diagnose(
         "stuck_sensor": stuck,
         "unseen_condition": unseen[:, 0] | (unseen.sum(1) >= 3),
         "out_of_range": out_of_range,
-        "sensor_jump": _count_in_use(model, lives, scaled.marked(JUMPED), readings) > 0,
+        "sensor_jump": (lasting > 0) & (scaler.limits is not None),
         "missing_readings": missing,
         "different_step": other_step,
         "short_history": lengths < np.clip(model.design.features.age_scale / 10, 3, RECENT),
@@ -67,8 +75,13 @@ def diagnose(
         status[life], detail[life] = ",".join(found), "; ".join(details)
     for life in np.flatnonzero(lives.blank[owner]):
         status[life], detail[life] = "no_readings", "not seen running in its current life"
-    count = (~np.isnan(read)).sum(2)
-    return status, detail, np.nansum(np.clip(read, -10, 10), 2) / np.where(count, count, np.nan)
+    total = np.einsum("srb->sr", np.where(np.isnan(read), 0, read.clip(-10, 10)))
+    return status, detail, total / np.where(count, count, np.nan)
+
+
+def _count(flags: np.ndarray) -> np.ndarray:
+    """The sum over the last of three axes, which `sum` is slow at where that is short."""
+    return np.asarray(np.einsum("srb->sr", flags.view(np.uint8)))
 
 
 def _count_in_use(model: Model, lives: Lives, marked: np.ndarray, readings: np.ndarray) -> np.ndarray:
@@ -77,7 +90,7 @@ def _count_in_use(model: Model, lives: Lives, marked: np.ndarray, readings: np.n
     if not len(sensor):
         return np.zeros((len(marked), len(readings)), int)
     first, stop = lives.offsets[lives.life_of(readings)], readings + 1
-    start = np.maximum(stop - tail + lookback(model.design.features.smoothing), first)
+    start = np.maximum(stop - tail + LOOKBACK + smoothing_span(model.design.features.smoothing), first)
     edges = np.stack([first, np.minimum(first + head, start), start, stop])[:, None]
     rows = marked.shape[1] * np.arange(len(marked))[:, None]
     before = np.searchsorted(rows[sensor, 0] + reading, rows + edges)

@@ -13,13 +13,13 @@ from rulray.models.companions import (
     TRENDS,
     Companions,
     LifeTrees,
+    Likeness,
     Neighbours,
     Summary,
     Trees,
     bounded,
     columns,
     divisor,
-    like_examples,
 )  # fmt: skip
 from rulray.training.optimizer import AdamW
 from rulray.training.outcomes import Outcomes
@@ -122,10 +122,8 @@ def _neighbours(summary: Summary, outcomes: Outcomes, floor: float, seed: int) -
             x = x[:, chosen]
         asked, shown = (torch.from_numpy(random.integers(0, len(x), count)) for count in (192, 600))
         barred = unit[asked, None] == unit[shown]
-        error = (
-            like_examples(x[asked], x[shown], life[shown], relevance[chosen], slope[chosen], barred)
-            - life[asked]
-        )
+        likeness = Likeness(x[shown], life[shown], relevance[chosen], slope[chosen])
+        error = likeness.life(x[asked], barred) - life[asked]
         loss = (error.square().mean() + 1e-12).log() + 0.01 * relevance.abs().sum() + 0.1 * slope.abs().sum()
         for optimizer, rate, gradient in zip(
             optimizers, (0.05, 0.005), torch.autograd.grad(loss, (relevance, slope))
