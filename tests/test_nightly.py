@@ -82,11 +82,14 @@ def test_a_night_reads_only_new_files_and_keeps_a_bounded_state(run, model, seco
     inputs = run("nightly model logs table --date 2026-03-02")["inputs"]
     assert (inputs["new_files"], inputs["units_reread"], inputs["rebuilt"]) == (1, 0, None)
     assert_same(latest("table"), model.predict(second_night))
-    files = {path.suffix: path for path in Path("table/_state").glob("*/*")}
-    assert Recent.from_bytes(Location(files[".recent"]).read_buffer()).rows.num_rows == 3 * (22 + 10 + 1)
-    settled = Settled.from_bytes(Location(files[".settled"]).read_buffer())
-    assert settled.offsets[-1] == 3 * (sum(model.window) - 10)
-    assert files[".settled"].parent != files[".recent"].parent  # the first night's was not written again
+    files = StateRecord.read(Location("table/_state")).buckets[0][0]
+    *recent, settled = (
+        Location(f"table/_state/{path}").read_buffer() for path in (*files.recent, *files.settled)
+    )
+    assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [3 * (22 + 10), 3]
+    assert Settled.from_bytes(settled).offsets[-1] == 3 * (sum(model.window) - 10)
+    first, second = (Path(path).parent for path in files.recent)
+    assert Path(files.settled[0]).parent == first != second  # the first night's files were not written again
 
 
 def test_many_nights_equal_a_rescore_while_the_buckets_grow_and_shrink(run, with_model, model, monkeypatch):
@@ -128,6 +131,22 @@ def test_a_night_remembers_what_lies_before_the_window_and_still_matters(run, wi
         night = rulray.nightly(model, "logs", "table", **options)
         assert_same(night, rulray.score(model, "logs", **options))
         assert ("conflicting_rows" in night.status[3]) == (last < 470)
+
+
+def test_a_night_remembers_the_weeks_of_usage_before_the_window(run, model):
+    step = DAY / np.ceil(model.window[1] / 20)  # the window is under three weeks
+    store.save(replace(model, clock=Clock("local", step, step, False, 2.5)), Location("model"))
+    frame = simulate(3, life=900).readings.query("time <= 400")
+    frame = frame.assign(time=START + pd.to_timedelta(frame.time * step, "us"))
+    frame = frame[np.random.default_rng(0).random(366)[frame.time.dt.dayofyear] < 0.85]
+    last = frame.time.max().floor("D")
+    for back, rows in frame.groupby((last - frame.time.dt.floor("D")).dt.days.clip(upper=3)):
+        save(rows, f"logs/date={(last - pd.Timedelta(days=back)).date()}/a.parquet")
+    for back in (3, 0):
+        day = (last - pd.Timedelta(days=back)).date()
+        assert_same(
+            rulray.nightly("model", "logs", "table", date=day), rulray.score("model", "logs", date=day)
+        )
 
 
 def test_rows_that_keep_coming_late_stop_costing_a_search_of_the_history(run, with_model, model):

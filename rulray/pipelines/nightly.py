@@ -29,7 +29,7 @@ from rulray.pipelines.publishing import publish
 from rulray.pipelines.score import Scorer, conclude
 from rulray.scoring.latest import Scored
 from rulray.scoring.settled import Settled
-from rulray.scoring.state import Advance, Recent
+from rulray.scoring.state import SETTLE_AFTER, Advance, Recent
 from rulray.scoring.state_record import StateFiles, StateRecord
 
 STATE_WORK = 0.25  # the work of a byte of state, as a share of that of a byte of new files
@@ -81,7 +81,8 @@ class BucketStep:
     def _advance(self, bucket: int, part: int, cutter: Cutter, new: pa.Table) -> Advance:
         files, settled = self.kept.files_of(bucket, self.buckets, part), []
         try:
-            recent = Recent.join([Recent.from_bytes((self.folder / of.recent).read_buffer()) for of in files])
+            stored = ([(self.folder / path).read_buffer() for path in of.recent] for of in files)
+            recent = Recent.join([Recent.from_bytes(*contents) for contents in stored])
             for path in (path for of in files for path in of.settled):
                 settled.append(Settled.from_bytes((self.folder / path).read_buffer()))
         except (RulrayError, pa.ArrowException, KeyError, TypeError, OSError) as error:
@@ -97,17 +98,22 @@ class BucketStep:
 
     def _keep(self, advance: Advance, bucket: int, part: int) -> StateFiles:
         name, old = f"{self.generation}/{bucket}-{part}", self.kept.files_of(bucket, self.buckets, part)
-        files = StateFiles(f"{name}.recent", tuple(path for of in old for path in of.settled))
-        if self.generation:
-            # Files that several buckets share would be read by each of them, night after night.
-            divided = bool(files.settled) and self.buckets > len(self.kept.buckets)
-            recent, settled = advance.state(math.ceil(self.slack), divided)
-            (self.folder / files.recent).write_bytes(recent.to_bytes(), durable=False)
-            if settled or divided:
-                files = replace(files, settled=(f"{name}.settled",) if settled else ())
-            if settled:
-                (self.folder / files.settled[0]).write_bytes(settled.to_bytes(), durable=False)
-        return files
+        if not self.generation:
+            return StateFiles((), ())
+        settled_files = tuple(path for of in old for path in of.settled)
+        # Files that several buckets share would be read by each of them, night after night.
+        divided = bool(settled_files) and self.buckets > len(self.kept.buckets)
+        same_units = self.buckets == len(self.kept.buckets) and not self.reread
+        earlier = old[0].recent if same_units and len(old[0].recent) <= SETTLE_AFTER else ()
+        anchors, settled = advance.settle(math.ceil(self.slack), divided)
+        earlier = () if settled or len(advance.new) > len(advance.recent.rows) else earlier
+        recent = Recent(advance.new if earlier else advance.rows_since(anchors), anchors)
+        (self.folder / f"{name}.recent").write_bytes(recent.to_bytes(), durable=False)
+        if settled or divided:
+            settled_files = (f"{name}.settled",) if settled else ()
+        if settled:
+            (self.folder / settled_files[0]).write_bytes(settled.to_bytes(), durable=False)
+        return StateFiles((*earlier, f"{name}.recent"), settled_files)
 
 
 def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, dict[str, Any]]:
@@ -143,13 +149,8 @@ class _Run:
     def __init__(
         self, scorer: Scorer, fleet: Fleet, folder: Location, kept: StateRecord, generation: str | None
     ) -> None:
-        self.scorer, self.fleet, self.folder, self.kept, self.generation = (
-            scorer,
-            fleet,
-            folder,
-            kept,
-            generation,
-        )
+        self.scorer, self.fleet, self.folder = scorer, fleet, folder
+        self.kept, self.generation = kept, generation
         self.new, self.old = (
             replace(fleet, files=[file for file in fleet.files if (str(file.location) in kept.files) == seen])
             for seen in (False, True)

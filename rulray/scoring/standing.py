@@ -30,7 +30,7 @@ def standing(
             first = np.maximum(readings + 1 - count, lives.offsets[life])
             return (unknown[readings + 1] - unknown[first]) / (readings + 1 - first)
 
-        for row in np.flatnonzero((share(model.memory[1]) > UNKNOWN_SHARE) | (share(UNKNOWN_RUN) == 1)):
+        for row in np.flatnonzero((share(model.window[1]) > UNKNOWN_SHARE) | (share(UNKNOWN_RUN) == 1)):
             add_status(status, detail, row, "unknown_state", f"{running} does not say whether it was running")
     for row in np.flatnonzero(~np.isnan(lives.ahead[life])):
         text = f"rows dated in the future are left out (up to {model.clock.show(lives.ahead[life[row]])})"

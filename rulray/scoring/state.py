@@ -28,6 +28,7 @@ from rulray.readers.logs import FAILED
 from rulray.scoring.latest import readings_at_once
 from rulray.scoring.settled import EMPTY, Settled
 from rulray.scoring.status import lasting_mark
+from rulray.scoring.usage import earliest_for_usage
 
 ANCHORS = ("began", "anchor", "anchor_age", "until")
 SETTLE_AFTER = 8  # readings a unit; until then the settled ones are not written again
@@ -62,10 +63,13 @@ class Recent:
         return [name for name in some.column_names if 3 * len(pc.unique(some[name])) < 2 * len(some)]
 
     @classmethod
-    def from_bytes(cls, content: pa.Buffer) -> Recent:
-        file = pq.ParquetFile(pa.BufferReader(content))
-        anchors = pa.ipc.open_stream(file.metadata.metadata[b"anchors"]).read_pandas().set_index("unit")
-        return cls(file.read(use_threads=False).replace_schema_metadata(), anchors)
+    def from_bytes(cls, *contents: pa.Buffer) -> Recent:
+        """The rows of them all, with the anchors of the last."""
+        files = [pq.ParquetFile(pa.BufferReader(content)) for content in contents]
+        anchors = pa.ipc.open_stream(files[-1].metadata.metadata[b"anchors"]).read_pandas().set_index("unit")
+        return cls(
+            join_rows(file.read(use_threads=False).replace_schema_metadata() for file in files), anchors
+        )
 
     def without(self, units: Collection[str]) -> Recent:
         dropped = pc.is_in(self.rows["unit"], pa.array(list(units), pa.string()))
@@ -157,10 +161,10 @@ class Advance:
             read[:, raw] = known[:, own[raw]]
             yield batch, every.scaled(own, read)
 
-    def state(self, slack: int, must_settle: bool) -> tuple[Recent, Settled | None]:
-        """For the next night, with at least `slack` readings after the settled ones; None if those stay."""
+    def settle(self, slack: int, must_settle: bool) -> tuple[pd.DataFrame, Settled | None]:
+        """The next night's anchors, which leave at least `slack` readings raw; and the settled ones, if they change."""
         raw, anchors, settled = self._raw, self._anchors, None
-        whole, (head, tail) = self._restarted(), self.model.memory
+        whole, (head, tail) = self._restarted, self.model.memory
         slack, shortest = min(slack, tail - LOOKBACK), max(head, LOOKBACK + 1)
         can_settle = np.isfinite(anchors["until"]) | ((raw.lengths >= shortest + slack) & ~whole)
         spare = (raw.lengths - LOOKBACK - slack)[can_settle].sum()
@@ -169,30 +173,28 @@ class Advance:
             before = np.bincount(lives.life[lives.time <= anchors["until"][lives.life]], minlength=len(lives))
             first = lives.offsets[:-1][can_settle]
             stop = first + np.maximum(lives.lengths - slack, before)[can_settle]
-            start = np.minimum(lives.offsets[1:][can_settle] - self.model.window[1], stop - LOOKBACK)
-            start = np.maximum(self._earliest_needed(start, first), first + head)
+            start = np.maximum(np.minimum(self._earliest_needed()[can_settle], stop - LOOKBACK), first + head)
             lengths = np.stack([np.full(len(first), head), stop - start], 1)
             kept = ranges(np.stack([first, start], 1).ravel(), lengths.ravel())
             settled = every.pieces(lives.unit[can_settle], index[kept], lengths.sum(1))
             anchors, at = {name: np.full(len(lives), np.nan) for name in anchors}, stop - LOOKBACK
             for name, values in zip(anchors, (lives.time[at], lives.age[at], lives.time[stop - 1])):
                 anchors[name][can_settle] = values
-        table = pd.DataFrame({"began": raw.began, **anchors}, raw.unit)
-        return Recent(self._rows_since(anchors["anchor"], whole), table), settled
+        return pd.DataFrame({"began": raw.began, **anchors}, raw.unit), settled
 
-    def _earliest_needed(self, start: np.ndarray, first: np.ndarray) -> np.ndarray:
-        """For the lives that begin at `first`, whose windows begin at `start`; all indices into the joined readings.
+    def _earliest_needed(self) -> np.ndarray:
+        """[lives] the joined reading from which each life's end must be kept; it can lie before the life.
 
-        Before a window, only a value that stands in for a missing one matters, and a reading that sets a status.
+        Before the model's window, three things matter: a value that stands in for a missing one, a reading
+        that sets a status, and the weeks that show the unit's usage.
         """
         model, (lives, every, index) = self.model, self._joined
-        if model.clock.idle_after is not None or model.columns.running:  # usage is judged over weeks
-            return first
         incomplete, flagged = (every.readings_marked(of)[index] for of in (EMPTY, lasting_mark(model)))
-        whole = np.append(-1, np.flatnonzero(~incomplete))
+        (head, tail), whole = model.window, np.append(0, np.flatnonzero(~incomplete))
+        stands_in = whole[np.searchsorted(whole, np.maximum(lives.offsets[1:] - tail, 0), side="right") - 1]
         flags = np.append(np.flatnonzero(flagged | lives.conflict), len(index))
-        latest_whole = whole[np.maximum(np.searchsorted(whole, start, side="right") - 1, 0)]
-        return np.minimum(latest_whole, flags[np.searchsorted(flags, first + model.window[0])])
+        flag = flags[np.searchsorted(flags[:-1], lives.offsets[:-1] + head)]
+        return np.asarray(np.min([stands_in, flag, earliest_for_usage(model.clock, lives)], 0))
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -200,6 +202,7 @@ class Advance:
         names, code = unit_codes(self.rows)
         return names, code, pd.Index(self._raw.unit).get_indexer(names)[code]
 
+    @cached_property
     def _restarted(self) -> np.ndarray:
         """[lives] a unit whose counter has started again stays raw, since no time says which life a row is of."""
         (names, code, life), whole = self._units, np.zeros(len(self._raw), bool)
@@ -210,7 +213,9 @@ class Advance:
             whole[[] if resets is None else life[(resets > 0) & (life >= 0)]] = True
         return whole
 
-    def _rows_since(self, anchor: np.ndarray, whole: np.ndarray) -> pa.Table:
+    def rows_since(self, anchors: pd.DataFrame) -> pa.Table:
+        """Those that stay raw, given what `settle` returned."""
+        anchor, whole = anchors.anchor.to_numpy(), self._restarted
         cutter, lives, rows, (names, code, life) = self.cutter, self._raw, self.rows, self._units
         time, clock = rows["time"].to_numpy(), cutter.clock
         keep = np.ones(len(time), bool)

@@ -14,7 +14,7 @@ from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.source import Fleet
 from rulray.models.model import RECENT
 
-VERSION = 4
+VERSION = 5
 RECORD = "state.json"
 ORPHAN_SECONDS = 86_400  # a file that no run has claimed by then belongs to a killed one
 BUCKET_BYTES = 40 << 20  # of state, for one task
@@ -26,7 +26,7 @@ SLACK_GROWS, SLACK_FADES = 4, 0.98  # after a night that needed such a search, a
 class StateFiles:
     """Those of one bucket of units, or of one part of them. Paths are from the state's folder."""
 
-    recent: str
+    recent: tuple[str, ...]  # oldest first; each after the first holds the rows that a night added
     settled: tuple[str, ...]
 
 
@@ -83,7 +83,7 @@ class StateRecord:
 
     @property
     def paths(self) -> set[str]:
-        return {path for bucket in self.buckets for of in bucket for path in (of.recent, *of.settled)}
+        return {path for bucket in self.buckets for of in bucket for path in (*of.recent, *of.settled)}
 
     def write(self, folder: Location, replaced: StateRecord | None) -> None:
         """Also removes the files that only the replaced one had. Others may belong to a run that is still going."""

@@ -34,6 +34,20 @@ def wall_time(clock: Clock, timezone: str | None, time: np.ndarray) -> np.ndarra
     return np.asarray((local - pd.Timestamp(0)) / pd.Timedelta(microseconds=1), float)
 
 
+def _by_weekday(clock: Clock) -> bool:
+    return clock.has_dates and clock.idle_after is not None and clock.step <= DAY
+
+
+def earliest_for_usage(clock: Clock, lives: Lives) -> np.ndarray:
+    """[lives] the earliest reading that `Usage.recent` can look at, for the last one or any that follows."""
+    if not _by_weekday(clock):
+        return lives.last
+    since = lives.time[lives.last] - (7 * WEEKS + 2) * DAY
+    return np.asarray(
+        lives.offsets[:-1] + np.add.reduceat(lives.time < since[lives.life], lives.offsets[:-1]) - 1
+    )
+
+
 @dataclass(frozen=True)
 class Usage:
     """[rows, ...] in the unit of RUL."""
@@ -50,7 +64,7 @@ class Usage:
         first, day = lives.offsets[life], np.floor(wall / DAY)
         pace = clock.duty(lives.age[readings], lives.time[readings] - lives.time[first]) * DAY / clock.step
         rest, week = pace * (day + 1 - wall / DAY), np.repeat(pace[:, None], 7, 1)
-        if clock.idle_after is not None and clock.step <= DAY:
+        if _by_weekday(clock):
             oldest, midnight = np.maximum(first, readings + 1 - model.memory[1]), now - wall % DAY
             weeks = np.clip((midnight - lives.time[oldest] - 1) // (7 * DAY), 0, WEEKS)
             back = np.minimum(np.arange(7 * WEEKS + 1), 7 * weeks[:, None])
