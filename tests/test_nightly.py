@@ -134,11 +134,11 @@ def test_a_night_remembers_what_lies_before_the_window_and_still_matters(run, wi
 
 
 def test_a_night_remembers_the_weeks_of_usage_before_the_window(run, model):
-    step = DAY / np.ceil(model.window[1] / 20)  # the window is under three weeks
+    step = DAY / np.ceil(model.window[1] / 13)  # the window is under two weeks
     store.save(replace(model, clock=Clock("local", step, step, False, 2.5)), Location("model"))
     frame = simulate(3, life=900).readings.query("time <= 400")
     frame = frame.assign(time=START + pd.to_timedelta(frame.time * step, "us"))
-    frame = frame[np.random.default_rng(0).random(366)[frame.time.dt.dayofyear] < 0.85]
+    frame = frame[np.random.default_rng(0).random(366)[frame.time.dt.day_of_year] < 0.85]
     last = frame.time.max().floor("D")
     for back, rows in frame.groupby((last - frame.time.dt.floor("D")).dt.days.clip(upper=3)):
         save(rows, f"logs/date={(last - pd.Timedelta(days=back)).date()}/a.parquet")

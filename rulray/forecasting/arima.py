@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
-from statsmodels.tools.eval_measures import aicc
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 from statsmodels.tsa.statespace.tools import diff
 
+from rulray.forecasting.arma import Terms, fit_arma
 from rulray.forecasting.path import LEVEL, Path, UnfitError, need
 from rulray.forecasting.settings import ForecastSettings
 from rulray.forecasting.structure import needs_difference, needs_log
@@ -19,7 +18,6 @@ from rulray.forecasting.transforms import LONG_SEASON, Transform
 FIT_STEPS = 2000
 SEARCH_STEPS = 500
 MOST_LAGS = 100  # the cost of a fit grows with the cube of this
-Terms = tuple[int, ...]  # p, q, P, Q, and 1 for a constant
 
 
 def arima(values: np.ndarray, settings: ForecastSettings) -> Path:
@@ -48,7 +46,7 @@ def arima(values: np.ndarray, settings: ForecastSettings) -> Path:
     need(levels, lost + max(p + sp * m, q + sq) + constant + 2, label)
     terms = (p, q, sp, sq, int(constant))
     # Fitting the differences is much faster; the full model then only has to filter.
-    params = _fit(diff(levels, d, sd, m), terms, m).params
+    params = fit_arma(diff(levels, d, sd, m), terms, m).params
     fit = SARIMAX(
         levels,
         order=(p, d, q),
@@ -62,39 +60,6 @@ def arima(values: np.ndarray, settings: ForecastSettings) -> Path:
     label += (" with drift" if constant and lost else "") + transform.words
     path = Path(prediction.predicted_mean, low, high, label, settings, fitted)
     return path.mapped(lambda future: transform.undo(future, len(values)))
-
-
-class _Fit(NamedTuple):
-    params: np.ndarray  # in the order of SARIMAX, the variance last
-    aicc: float
-
-
-def _fit(changes: np.ndarray, terms: Terms, season: int) -> _Fit:
-    p, q, sp, sq, constant = terms
-    if not any(terms[:4]):  # white noise has a closed form, which also holds where it has no variance
-        mean = changes.mean() if constant else 0.0
-        variance = max(float(np.mean((changes - mean) ** 2)), 1e-18)
-        params, likelihood = (
-            [mean] * constant + [variance],
-            -len(changes) / 2 * (np.log(2 * np.pi * variance) + 1),
-        )
-    else:
-        scale = changes.std() or 1.0
-        model = SARIMAX(
-            changes / scale,
-            order=(p, 0, q),
-            seasonal_order=(sp, 0, sq, season if sp or sq else 0),
-            trend="c" if constant else "n",
-            concentrate_scale=True,
-        )
-        fit = model.filter(model.fit(disp=False, return_params=True), cov_type="none")
-        params = [*(fit.params[:constant] * scale), *fit.params[constant:], fit.scale * scale**2]
-        likelihood = fit.llf - len(changes) * np.log(scale)
-        # Roots on the unit circle fit the past well and forecast badly.
-        if np.abs(np.concatenate([fit.arroots, fit.maroots, [2]])).min() < 1.001:
-            likelihood = -np.inf
-    enough = len(changes) > len(params) + 1
-    return _Fit(np.array(params), aicc(likelihood, len(changes), len(params)) if enough else np.inf)
 
 
 def _search(levels: np.ndarray, settings: ForecastSettings) -> ForecastSettings:
@@ -116,7 +81,7 @@ def _search(levels: np.ndarray, settings: ForecastSettings) -> ForecastSettings:
         if 3 * sum(terms) > len(changes) or terms[2] * season + terms[0] + 3 > len(changes):
             return np.inf
         try:
-            return float(np.nan_to_num(_fit(changes, terms, season).aicc, nan=np.inf, posinf=np.inf))
+            return float(np.nan_to_num(fit_arma(changes, terms, season).aicc, nan=np.inf, posinf=np.inf))
         except (np.linalg.LinAlgError, ValueError, IndexError):
             return np.inf
 

@@ -4,9 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.arima_process import arma_generate_sample
+from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 from rulray.core.errors import RulrayError
 from rulray.forecasting.arima import arima
+from rulray.forecasting.arma import fit_arma
 from rulray.forecasting.backtest import backtest, origins
 from rulray.forecasting.diagnosis import diagnose
 from rulray.forecasting.grid import Grid, Series
@@ -65,6 +67,14 @@ def test_given_orders_match_the_library_on_its_own(order):
     path = arima(values, ForecastSettings(5, "arima", order=order))
     assert path.forecast == pytest.approx(expected.predicted_mean, abs=0.05)
     assert path.high == pytest.approx(expected.conf_int(alpha=0.1)[:, 1], abs=0.1)
+
+
+def test_a_seasonal_fit_has_the_librarys_parameters_and_score():
+    values = 30 + 2 * arma([0.5, 0, 0, 0.4, -0.2], [0.3, 0, 0, 0.5, 0.15])
+    model = SARIMAX(values, order=(1, 0, 1), seasonal_order=(1, 0, 1, 4), trend="c")
+    fit = fit_arma(values, (1, 1, 1, 1, 1), 4)
+    assert fit.aicc == pytest.approx(model.filter(fit.params).aicc, abs=1e-4)
+    assert model.fit(fit.params, disp=False).aicc > fit.aicc - 0.05
 
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
