@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# Trials are judged after these shares of their training, and ASHA lets a quarter go on each time.
+# Trials are judged after these shares of their training, and ASHA lets an eighth go on each time.
 RUNGS = (0.05, 0.2, 1.0)
-REDUCTION = 4
+REDUCTION = 8
 FEWEST_FAMILIES, LARGEST_FAMILY = 8, {"cpu": 8, "cuda": 32}
 log = logging.getLogger(__name__)
 
