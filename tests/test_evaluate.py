@@ -8,7 +8,7 @@ from sklearn import metrics as reference
 
 import rulray
 from pumps import IMPORT, latest, save, trained
-from rulray.decisions import metrics, risk
+from rulray.decisions import metrics, predictions, risk
 from rulray.decisions.lifetimes import Lifetimes
 from rulray.features.lifetimes import survival
 from rulray.fleet.simulator import simulate
@@ -156,3 +156,13 @@ def test_explanations_find_the_true_onset_and_the_faulty_sensor(run, with_model)
     assert (worn.onset - worn.onset_true).abs().median() < 6 and worn.health.median() < 0.5
     assert (worn.top_sensors.str.split(", ").str[0] == worn.sensor).mean() > 0.7
     assert healthy.onset.isna().mean() > 0.9 and healthy.health.mean() > 0.97
+
+
+def test_a_selection_of_the_readings_gives_the_figures_of_them_all(model, monkeypatch):
+    lives = simulate(600, seed=9, life=25).readings
+    whole = rulray.evaluate(model, lives, run_to_failure=True)
+    monkeypatch.setattr(predictions, "MOST_READINGS", len(lives) // 12)
+    some = rulray.evaluate(model, lives, run_to_failure=True)
+    assert (whole["readings_taken_every"], some["failures"]) == (1, 600) and some["readings_taken_every"] > 11
+    assert some["rmse"] == pytest.approx(whole["rmse"], rel=0.06)
+    assert some["horizon"]["observed_risk"] == pytest.approx(whole["horizon"]["observed_risk"], rel=0.06)

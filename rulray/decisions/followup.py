@@ -76,7 +76,8 @@ def follow_up(
     )
 
     watched = history.rows if sightings is None else sightings
-    failures = endings[endings.failed & counted & endings.unit.isin(watched.unit)]
+    is_watched = pd.Index(watched.unit.unique()).get_indexer(endings.unit) >= 0  # `isin` is slow with text
+    failures = endings[endings.failed & counted & is_watched]
     failures = failures.merge(rows[[*by, "ending", "life"]].dropna().drop_duplicates(), "left")
     failures = failures.assign(life=failures.life.fillna(-1).astype(int), time=failures.pop("logged"))
     steps = rows.groupby("life")[["age", "night"]].diff().dropna()

@@ -10,6 +10,8 @@ import pandas as pd
 from rulray.models.curve import LEVELS
 from rulray.scoring.quantiles import QUANTILES
 
+UNITS_AT_ONCE = 512  # their curves then stay in the CPU's cache
+
 
 @dataclass(frozen=True)
 class Outlook:
@@ -35,14 +37,17 @@ class Outlook:
 
     def at(self, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For `time` [units, n]: the chance of having failed by then, and the mean life left over, up to the cap."""
-        time = np.minimum(time, self.times[:, -1:])
-        knot = np.zeros(time.shape, np.intp)
-        for start in self.times.T[1:-1]:
-            knot += time >= start[:, None]
-        start, stop, first, last = (
-            np.take_along_axis(of, knot + i, 1) for of in (self.times, self.chances) for i in (0, 1)
-        )
-        chance = first + (last - first) * (time - start) / np.maximum(stop - start, 1e-300)
-        lived = np.diff(self.times) * (1 - (self.chances[:, 1:] + self.chances[:, :-1]) / 2)
-        beyond = np.take_along_axis(lived.sum(1, keepdims=True) - lived.cumsum(1), knot, 1)
-        return chance, beyond + (stop - time) * (1 - (chance + last) / 2)
+        parts = (slice(first, first + UNITS_AT_ONCE) for first in range(0, max(len(time), 1), UNITS_AT_ONCE))
+        chance, left = zip(*(_at(self.times[part], self.chances[part], time[part]) for part in parts))
+        return np.concatenate(chance), np.concatenate(left)
+
+
+def _at(times: np.ndarray, chances: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    time = np.minimum(time, times[:, -1:])
+    passed = np.einsum("unk->un", (time[..., None] >= times[:, None, 1:-1]).view(np.uint8))
+    knot = passed + times.shape[1] * np.arange(len(times))[:, None]
+    start, stop, first, last = (of.take(knot + i) for of in (times, chances) for i in (0, 1))
+    chance = first + (last - first) * (time - start) / np.maximum(stop - start, 1e-300)
+    lived = (np.diff(times) * (1 - (chances[:, 1:] + chances[:, :-1]) / 2)).cumsum(1)
+    beyond = lived[:, -1:] - lived.take(knot - np.arange(len(times))[:, None])
+    return chance, beyond + (stop - time) * (1 - (chance + last) / 2)

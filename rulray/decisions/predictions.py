@@ -32,8 +32,9 @@ def predict_lives(model: Model, lives: Lives, questions: Questions, share: float
     """A row per reading taken, each life's last among them. `share` is this batch's part of the fleet.
 
     Columns: unit, life (its first time), component, age, entry, to_end (all three in the unit of RUL), last,
-    failed, current, trained_on, every (readings between those taken), rul, rul_low, rul_high, cap, risk, and due
-    (the plan orders the work now). If the model knows its fleet's survival curve, it adds those of `by_age`.
+    failed, current, trained_on, every (readings between those of the even selection), even (it is one of them),
+    rul, rul_low, rul_high, cap, risk, and due (the plan orders the work now). If the model knows its fleet's
+    survival curve, it adds those of `by_age`.
     """
     if model.parts:
         share /= len(model.parts)
@@ -45,11 +46,11 @@ def predict_lives(model: Model, lives: Lives, questions: Questions, share: float
     price = costs.price_of_life(lifetimes, typical_life(model))
     for batch in lives.batches(readings_at_once(model)):
         before_last = batch.lengths[batch.life] - 1 - batch.position
-        taken = np.flatnonzero(before_last % every == 0)
-        life, estimate = (
-            batch.life[taken],
-            model.estimate(batch, taken, horizon=min(questions.horizon, model.cap)),
-        )
+        # The choice shifts from life to life, or it would favour the end of each, where the error is least.
+        even = (before_last + batch.life) % every == 0
+        taken = np.flatnonzero(even | (before_last == 0))
+        life = batch.life[taken]
+        estimate = model.estimate(batch, taken, horizon=min(questions.horizon, model.cap))
         curves = pd.DataFrame(quantile_columns(estimate.quantiles)).assign(cap=model.cap)
         columns = {
             "unit": batch.unit[life],
@@ -63,12 +64,13 @@ def predict_lives(model: Model, lives: Lives, questions: Questions, share: float
             "current": batch.current[life],
             "trained_on": was_trained_on(batch, model.scaler, model.training)[life],
             "every": every,
+            "even": even[taken],
             "rul": estimate.rul,
             "rul_low": estimate.low,
             "rul_high": estimate.high,
             "cap": model.cap,
             "risk": estimate.failure_probability,
-            "due": is_due(curves, every * scale, costs, price),
+            "due": is_due(curves, every * scale, costs, price) & even[taken],
         }
         parts.append(pd.DataFrame(columns))
     frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

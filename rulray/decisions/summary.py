@@ -44,12 +44,14 @@ def _summarise(
         fleet = Lifetimes(*survival(lives.length.to_numpy(), lives.failed.to_numpy()))
         frame = by_age(frame, fleet, questions.horizon)
     failed = frame[frame.failed].assign(truth=lambda rows: rows.to_end)
+    # Means go over the even selection, unless it holds nothing of a failed life.
+    even, even_failed = (frame[frame.even], failed[failed.even]) if failed.even.any() else (frame, failed)
     # Without a truth file, a failed life's last reading has a RUL of about 0, which tells nothing.
-    taken = {"all_readings": failed} | ({"last_reading": failed[failed["last"]]} if has_truth else {})
+    taken = {"all_readings": even_failed} | ({"last_reading": failed[failed["last"]]} if has_truth else {})
     figures = {name: metrics.protocol_metrics(rows, scale) for name, rows in taken.items()}
     headline = list(taken)[-1]
     judged = taken[headline]
-    at_horizon = risk.risk_metrics(frame, frame.risk.to_numpy(), questions.horizon)
+    at_horizon = risk.risk_metrics(even, even.risk.to_numpy(), questions.horizon)
     counted = f"truth capped at {cap:g}" if is_capped(model) else "truth uncapped"
     result = {
         "protocol": f"{headline.replace('_', ' ')}, {counted}; {protocol}",
@@ -62,16 +64,16 @@ def _summarise(
         "readings_taken_every": int(frame.every.max()),
         **figures[headline]["capped" if is_capped(model) else "uncapped"],
         **figures,
-        "bands": metrics.by_band(failed, scale, cap),
+        "bands": metrics.by_band(even_failed, scale, cap),
         "alpha_lambda": metrics.alpha_lambda(failed, cap),
         "prognostic_horizon": metrics.prognostic_horizon(failed, cap),
-        "concordance": risk.concordance(frame, frame.rul, cap),
+        "concordance": risk.concordance(even, even.rul, cap),
         "brier": at_horizon["brier"],
-        "horizon": {"length": questions.horizon} | at_horizon | _alarms(frame, model, questions),
+        "horizon": {"length": questions.horizon} | at_horizon | _alarms(even, model, questions),
         "age_alone": {
             "rmse": float(((judged.rul_by_age - judged.truth.clip(upper=cap)) ** 2).mean() ** 0.5),
-            "concordance": risk.concordance(frame, frame.rul_by_age, cap),
-            **risk.risk_metrics(frame, frame.risk_by_age.to_numpy(), questions.horizon),
+            "concordance": risk.concordance(even, even.rul_by_age, cap),
+            **risk.risk_metrics(even, even.risk_by_age.to_numpy(), questions.horizon),
         },
         "maintenance": None if has_truth else replay(frame, questions.costs),
         "notes": _scale_of_truth(judged, model) if has_truth else [],

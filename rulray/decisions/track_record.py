@@ -113,7 +113,8 @@ def _each_failure(failures: pd.DataFrame, rows: pd.DataFrame, followed: FollowUp
     shown = before[["to_end", "risk", "rul", "rul_low", "rul_high", "cap"]].round(4)
     shown = shown.rename(columns={"to_end": "life_left"})
     shown.insert(0, "date", [str(date_of(day)) for day in before.night])
-    said = {life: of.to_dict("records") for life, of in shown.groupby(before.life)}
+    records = shown.to_dict("records")
+    said = {life: [records[row] for row in own] for life, own in before.groupby("life").indices.items()}
     clock = followed.clock
     return [
         {name: value for name, value in failure.items() if name != "life"}

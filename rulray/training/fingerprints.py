@@ -7,6 +7,7 @@ make many lives begin alike, so the one that is stored covers at least a quarter
 from __future__ import annotations
 
 import base64
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,12 +55,18 @@ def packed(fingerprints: np.ndarray) -> str:
     return base64.b64encode(np.unique(fingerprints).astype("<i8").tobytes()).decode()
 
 
+@lru_cache(maxsize=4)
+def _unpacked(stored: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(stored), "<i8")
+
+
 def was_trained_on(lives: Lives, scaler: Scaler, training: dict[str, Any]) -> np.ndarray:
     """[lives], given a model's record of training."""
     stored = training["fingerprints"]
     if isinstance(stored, str):
         prints, life = _fingerprints(lives, scaler)
-        known = np.isin(prints, np.frombuffer(base64.b64decode(stored), "<i8"))
+        rising = _unpacked(stored)
+        known = np.searchsorted(rising, prints) < np.searchsorted(rising, prints, side="right")
         return np.bincount(life[known], minlength=len(lives)) > 0
     # Format 1 listed hashes of the first three readings. One that lives share proves nothing.
     start = lives.ends(3, 0)

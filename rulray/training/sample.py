@@ -134,10 +134,18 @@ def histories(task: Task, final: bool) -> Iterator[tuple[Shard, pd.DataFrame]]:
                 table = table.assign(first=table["first"] + skipped, count=table["count"] - skipped)
             start, entry = shard.age[table["first"]], shard.entry[table.life]
             age = shard.age[table["first"] + table["count"] - 1] + np.where(np.isnan(entry), -start, entry)
-            yield (
-                shard,
-                table.assign(age=age, weight=table.weight * WEIGHT[kind] / copies, whole=kind == "whole"),
-            )
+            table = table.assign(age=age, weight=table.weight * WEIGHT[kind] / copies, whole=kind == "whole")
+            yield _only_drawn(shard, table)
+
+
+def _only_drawn(shard: Shard, table: pd.DataFrame) -> tuple[Shard, pd.DataFrame]:
+    """Of a large fleet's lives few are drawn, and the others need not be made ready."""
+    lives, life = np.unique(table.life, return_inverse=True)
+    if not 0 < len(lives) < len(shard.failed) / 2:
+        return shard, table
+    fewer = shard.select(lives)
+    first = table["first"] - shard.offsets[table.life] + fewer.offsets[life]
+    return fewer, table.assign(life=life, first=first)
 
 
 def _drawn(
