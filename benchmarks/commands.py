@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -96,18 +96,19 @@ def commands(shape, root, config):
         "plan": f"plan {root}/table {root}/plan.csv",
         "audit": f"audit {root}/nights --events {root}/now/events.csv",
     }
+    if not shape.whole:
+        return lines
+    write(replace(shape, life=shape.life // 2), 3, root / "harsher")  # so that the challenger wins
     period = f"--from {middle.date()} --to {last.date()} --every 7 --horizon {horizon}"
-    return lines | (
-        {
-            "forecast": f"forecast {root}/fleet {root}/wear.csv --horizon {horizon} --sensor vibration",
-            "finetune": f"finetune {root}/model {root}/fleet {root}/tuned --config {config}",
-            "tune, 8 trials": f"tune {root}/fleet {root}/best --trials 8 --config {config}",
-            "backtest": f"backtest {root}/fleet {root}/replay {period} --retrain-every 1000 --config {config}",
-            "retrain": f"retrain {root}/model {root}/fleet",
-        }
-        if shape.whole
-        else {}
-    )
+    lines |= {
+        "forecast": f"forecast {root}/fleet {root}/wear.csv --horizon {horizon} --sensor vibration",
+        "finetune": f"finetune {root}/model {root}/fleet {root}/tuned --config {config}",
+        "tune, 8 trials": f"tune {root}/fleet {root}/best --trials 8 --config {config}",
+        "backtest": f"backtest {root}/fleet {root}/replay {period} --retrain-every 1000 --config {config}",
+        "retrain": f"retrain {root}/model {root}/harsher/logs --events {root}/harsher/events.csv",
+        "restore": f"restore {root}/model",
+    }
+    return lines | ({"demo": f"demo {root}/demo"} if shape == SHAPES["small"] else {})
 
 
 def timed(line):
