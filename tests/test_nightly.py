@@ -18,8 +18,8 @@ from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.simulator import simulate
 from rulray.models import store
 from rulray.scoring import state_record
+from rulray.scoring.recent import Recent
 from rulray.scoring.settled import Settled
-from rulray.scoring.state import Recent
 from rulray.scoring.state_record import StateRecord
 
 START = pd.Timestamp("2026-01-01")

@@ -28,8 +28,9 @@ from rulray.pipelines.lives import check_found
 from rulray.pipelines.publishing import publish
 from rulray.pipelines.score import Scorer, conclude
 from rulray.scoring.latest import Scored
+from rulray.scoring.recent import Recent
 from rulray.scoring.settled import Settled
-from rulray.scoring.state import SETTLE_AFTER, Advance, Recent
+from rulray.scoring.state import SETTLE_AFTER, Advance
 from rulray.scoring.state_record import StateFiles, StateRecord
 
 STATE_WORK = 0.25  # the work of a byte of state, as a share of that of a byte of new files

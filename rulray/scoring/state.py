@@ -1,21 +1,18 @@
 """What a night keeps of each unit's current life, and how new rows join it.
 
-The latest rows are kept raw, so that late rows and work orders can still change them. They go through the very
-code of a full rescore. Before them lie the settled readings: the start of the life (the baseline) and the rest of
-the receptive field, already scaled. The two overlap by the readings that scaling looks back on.
+The recent rows go through the very code of a full rescore. Before them lie the settled readings: the start of the
+life (the baseline) and the rest of the model's window. The two overlap by the readings that scaling looks back on.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from rulray.features.cleaning import LOOKBACK
 from rulray.features.scaling import Scaled
@@ -26,54 +23,12 @@ from rulray.fleet.rows import join_rows, unit_codes
 from rulray.models.model import Model
 from rulray.readers.logs import FAILED
 from rulray.scoring.latest import readings_at_once
+from rulray.scoring.recent import ANCHORS, Recent
 from rulray.scoring.settled import EMPTY, Settled
 from rulray.scoring.status import lasting_mark
 from rulray.scoring.usage import earliest_for_usage
 
-ANCHORS = ("began", "anchor", "anchor_age", "until")
 SETTLE_AFTER = 8  # readings a unit; until then the settled ones are not written again
-
-
-@dataclass(frozen=True)
-class Recent:
-    rows: pa.Table
-    # By unit: when its life began, the time and age of its first raw reading, and the time of its last settled
-    # one. The last three are NaN for a life that is raw from its start.
-    anchors: pd.DataFrame
-
-    @classmethod
-    def join(cls, parts: Sequence[Recent]) -> Recent:
-        anchors = [part.anchors for part in parts] or [pd.DataFrame(columns=list(ANCHORS), dtype=float)]
-        return cls(join_rows(part.rows for part in parts), pd.concat(anchors))
-
-    def to_bytes(self) -> pa.Buffer:
-        anchors = pa.record_batch({"unit": pa.array(self.anchors.index, pa.string()), **self.anchors})
-        stream, content = pa.BufferOutputStream(), pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, anchors.schema) as writer:
-            writer.write_batch(anchors)
-        options = {"store_schema": False, "write_statistics": False, "compression": "none"}
-        with pq.ParquetWriter(content, self.rows.schema, use_dictionary=self._coarse(), **options) as writer:
-            writer.write_table(self.rows)
-            writer.add_key_value_metadata({"anchors": stream.getvalue().to_pybytes()})
-        return content.getvalue()
-
-    def _coarse(self) -> list[str]:
-        """Columns whose values repeat. For others a dictionary only costs time and room."""
-        some = self.rows.slice(0, 4000)
-        return [name for name in some.column_names if 3 * len(pc.unique(some[name])) < 2 * len(some)]
-
-    @classmethod
-    def from_bytes(cls, *contents: pa.Buffer) -> Recent:
-        """The rows of them all, with the anchors of the last."""
-        files = [pq.ParquetFile(pa.BufferReader(content)) for content in contents]
-        anchors = pa.ipc.open_stream(files[-1].metadata.metadata[b"anchors"]).read_pandas().set_index("unit")
-        return cls(
-            join_rows(file.read(use_threads=False).replace_schema_metadata() for file in files), anchors
-        )
-
-    def without(self, units: Collection[str]) -> Recent:
-        dropped = pc.is_in(self.rows["unit"], pa.array(list(units), pa.string()))
-        return Recent(self.rows.filter(pc.invert(dropped)), self.anchors[~self.anchors.index.isin(units)])
 
 
 @dataclass(frozen=True)
