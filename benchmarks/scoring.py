@@ -19,6 +19,7 @@ from rulray.engine.data import map_rows
 from rulray.fleet.source import open_fleet
 from rulray.pipelines.lives import map_lives
 
+RUNS = 3
 NIGHTS = 9  # one in nine writes the whole state again
 
 
@@ -82,8 +83,9 @@ def throughput(given, folder, model):
             continue
         for _ in range(2):
             run(f"{folder}/warm")  # so that no contender pays for the workers' imports
-        with fleets.measured(f"{given.units:,} units, {name}"):
-            run(f"{folder}/fleet")
+        for _ in range(1 if run is runs["the usual recipe"] else RUNS):
+            with fleets.measured(f"{given.units:,} units, {name}"):
+                run(f"{folder}/fleet")
 
 
 def one_night(given, folder, model):
@@ -103,15 +105,30 @@ def one_night(given, folder, model):
         with fleets.measured() as took:
             tonight = night(date)
         assert tonight.attrs["run"]["inputs"]["new_files"] == 1
-        size = sum(file.stat().st_size for file in Path(folder, "nights/_state").glob("*/*"))
         seconds.append(took.seconds)
-        print(
-            f"a night: {took.seconds:.2f} s, {took.megabytes:.0f} MB; state {size / units:,.0f} bytes a unit"
-        )
+        print(f"a night: {took.seconds:.2f} s, {took.megabytes:.0f} MB")
     print(f"{units:,} units with 1,000 daily readings, the mean night: {np.mean(seconds):.2f} s")
     with fleets.measured("the same, a full rescore"):
         full = rulray.score(model, f"{folder}/daily", f"{folder}/full")
     print(f"largest difference in RUL: {(tonight.rul - full.rul).abs().max():.1e}")
+
+
+def state_size(given, folder, model):
+    """With noise, since a compressor would find the engines that repeat. The mean over the nights."""
+    units, first = 1000, dt.date(2024, 1, 1)
+    frame = fleets.engines(given.data, 0, units, 0, 1000 + NIGHTS).to_pandas()
+    values = frame.iloc[:, 2:]
+    noisy = values + 0.1 * values.std().to_numpy() * np.random.default_rng(0).standard_normal(values.shape)
+    decimals = {name: next(n for n in range(9) if of.round(n).equals(of)) for name, of in values.items()}
+    for name, readings in (("rounded as logged", noisy.round(decimals)), ("not rounded", noisy)):
+        sizes, root = [], Path(folder, name)
+        for day, rows in frame.assign(**readings).groupby((frame.time - 1000).clip(lower=0)):
+            date = first + dt.timedelta(day)
+            (root / f"logs/date={date}").mkdir(parents=True)
+            rows.to_parquet(root / f"logs/date={date}/rows.parquet")
+            rulray.nightly(model, root / "logs", root / "table", date=date)
+            sizes.append(sum(file.stat().st_size for file in root.glob("table/_state/*/*")))
+        print(f"the state, with readings {name}: {np.mean(sizes[1:]) / units:,.0f} bytes a unit")
 
 
 def extremes(given, folder, model):
@@ -129,7 +146,7 @@ def extremes(given, folder, model):
 
 
 def main():
-    parts = {"throughput": throughput, "night": one_night, "extremes": extremes}
+    parts = {"throughput": throughput, "night": one_night, "state": state_size, "extremes": extremes}
     parser = fans.parser(__doc__)
     parser.add_argument("--units", type=int, default=100_000)
     parser.add_argument("--skip", nargs="*", default=[], help="parts or contenders, by name")
