@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,3 +155,24 @@ def test_the_sample_does_not_depend_on_how_the_fleet_is_batched(frame):
 def test_censored_lives_count_in_the_median():
     # Kaplan-Meier by hand: 4/5 survive 10, 8/15 survive 30, 4/15 survive 40.
     assert median_life(np.array([10, 20, 30, 40, 50]), np.array([1, 0, 1, 1, 0], bool)) == 40
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_scaling_looks_back_no_further_than_it_says(model, watched):
+    limits, random = model.scaler.limits, np.random.default_rng(0)
+    limits = replace(limits, shift=np.full_like(limits.shift, 0.3 * watched), step=limits.step / 4)
+    limits = replace(limits, repeats=np.full_like(limits.repeats, 9))
+    scaler, frame = replace(model.scaler, limits=limits), simulate(40, life=200).readings
+    values = frame[list(scaler.columns.sensors)].to_numpy(copy=True)
+    for row in random.integers(0, len(values), len(values) // 15):
+        sensor = random.choice([slice(None), random.integers(values.shape[1])])
+        values[row : row + random.integers(2, 14), sensor] = values[row, sensor]
+    frame[list(scaler.columns.sensors)] = values
+    lives, back = lives_of(frame), scaler.lookback
+    at = np.flatnonzero(lives.position >= back)
+    short = lives.pieces(
+        lives.life[at], (at[:, None] - np.arange(back, -1, -1)).ravel(), np.full(len(at), back + 1)
+    )
+    whole, alone = scaler.transform(lives).at(at), scaler.transform(short).at(short.last)
+    np.testing.assert_array_equal(whole.z, alone.z)
+    np.testing.assert_array_equal(whole.marks, alone.marks)

@@ -86,7 +86,10 @@ def test_a_night_reads_only_new_files_and_keeps_a_bounded_state(run, model, seco
     *recent, settled = (
         Location(f"table/_state/{path}").read_buffer() for path in (*files.recent, *files.settled)
     )
-    assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [3 * (22 + 10), 3]
+    assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [
+        3 * (model.scaler.lookback + 10),
+        3,
+    ]
     assert Settled.from_bytes(settled).offsets[-1] == 3 * (sum(model.window) - 10)
     first, second = (Path(path).parent for path in files.recent)
     assert Path(files.settled[0]).parent == first != second  # the first night's files were not written again

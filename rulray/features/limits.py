@@ -36,6 +36,11 @@ class Limits:
     reads_zero: Array  # 1 if an exact 0 is a usual reading
     repeats: Array  # of one value, after which the sensor has frozen; 0 for one that may rest
 
+    @property
+    def lookback(self) -> int:
+        """The earlier readings that can change how a value is judged. A jump is judged by values that may be frozen."""
+        return max(STUCK_AFTER, int(self.repeats.max()) + (7 if (self.shift[0] > 0).any() else 3))
+
     def impossible(self, raw: np.ndarray, z: np.ndarray) -> Places:
         low, high = self.seen.astype(z.dtype)[..., None]
         sensor, reading = where((z < low) | (z > high))

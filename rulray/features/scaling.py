@@ -63,6 +63,11 @@ class Scaler:
     context: Context = NO_CONTEXT  # the inputs that are not sensors
     limits: Limits | None = None  # None in format 1
 
+    @property
+    def lookback(self) -> int:
+        """The earlier readings that can change a scaled value or its marks."""
+        return self.limits.lookback if self.limits else cleaning.LOOKBACK
+
     def transform(self, lives: Lives) -> Scaled:
         sensors, done = len(self.columns.sensors), 0
         scaled = Scaled.empty(sensors, len(lives.time))

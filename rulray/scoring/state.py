@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rulray.features.cleaning import LOOKBACK
 from rulray.features.scaling import Scaled
 from rulray.fleet.clock import Night
 from rulray.fleet.cutting import Cutter, sort_order
@@ -119,20 +118,20 @@ class Advance:
     def settle(self, slack: int, must_settle: bool) -> tuple[pd.DataFrame, Settled | None]:
         """The next night's anchors, which leave at least `slack` readings raw; and the settled ones, if they change."""
         raw, anchors, settled = self._raw, self._anchors, None
-        whole, (head, tail) = self._restarted, self.model.memory
-        slack, shortest = min(slack, tail - LOOKBACK), max(head, LOOKBACK + 1)
+        whole, (head, tail), overlap = self._restarted, self.model.memory, self.model.scaler.lookback
+        slack, shortest = min(slack, tail - overlap), max(head, overlap + 1)
         can_settle = np.isfinite(anchors["until"]) | ((raw.lengths >= shortest + slack) & ~whole)
-        spare = (raw.lengths - LOOKBACK - slack)[can_settle].sum()
+        spare = (raw.lengths - overlap - slack)[can_settle].sum()
         if len(raw) and (must_settle or spare > SETTLE_AFTER * len(raw)):
             lives, every, index = self._joined
             before = np.bincount(lives.life[lives.time <= anchors["until"][lives.life]], minlength=len(lives))
             first = lives.offsets[:-1][can_settle]
             stop = first + np.maximum(lives.lengths - slack, before)[can_settle]
-            start = np.maximum(np.minimum(self._earliest_needed()[can_settle], stop - LOOKBACK), first + head)
+            start = np.maximum(np.minimum(self._earliest_needed()[can_settle], stop - overlap), first + head)
             lengths = np.stack([np.full(len(first), head), stop - start], 1)
             kept = ranges(np.stack([first, start], 1).ravel(), lengths.ravel())
             settled = every.pieces(lives.unit[can_settle], index[kept], lengths.sum(1))
-            anchors, at = {name: np.full(len(lives), np.nan) for name in anchors}, stop - LOOKBACK
+            anchors, at = {name: np.full(len(lives), np.nan) for name in anchors}, stop - overlap
             for name, values in zip(anchors, (lives.time[at], lives.age[at], lives.time[stop - 1])):
                 anchors[name][can_settle] = values
         return pd.DataFrame({"began": raw.began, **anchors}, raw.unit), settled
