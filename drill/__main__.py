@@ -95,7 +95,7 @@ def scoring(cluster, server, relay, rows):
         pd.testing.assert_frame_equal(read_night(Location(TABLE))[0][expected.columns], expected, atol=1e-3)
 
     job = night(DAYS[0])
-    cluster.lose_worker("ReadFiles")
+    cluster.lose_worker("MapBatches")
     job.succeed()
     check(DAYS[0])
     passed("killed a node during scoring: the job finished with the same table")
