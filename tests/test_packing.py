@@ -46,7 +46,7 @@ def test_each_packed_trial_has_its_own_dropout(task_of):
 
 def test_a_trial_finds_what_its_family_trained_for_it(task_of, tmp_path, monkeypatch):
     family = {3: {"learning_rate": 1e-6}, 4: {"learning_rate": 2e-6}, 5: {"learning_rate": 0.01}}
-    ladder = rungs.Rungs(task_of, "cpu", Location(tmp_path / "rungs"))
+    ladder = rungs.Rungs(task_of, "cpu", Location(tmp_path / "rungs"), 4)
     first = ladder.reach(0, family, [])
     assert set(first) == {3, 4, 5} and set(ladder.reach(1, family, [])) == {3, 5}
     monkeypatch.setattr(rungs, "run_packed", None)

@@ -110,7 +110,7 @@ def test_a_search_that_is_killed_in_mid_trial_keeps_its_finished_trials(run):
     save(simulate(15, life=60).readings, "log.parquet")
     run(f"import log.parquet fleet {IMPORT}")
     Path("c.toml").write_text("steps = 200\n")
-    command = [*RULRAY, "tune", "fleet", "model", "--trials", "8", "--config", "c.toml"]
+    command = [*RULRAY, "tune", "fleet", "model", "--trials", "14", "--config", "c.toml"]
 
     def saved_states():
         with contextlib.suppress(
@@ -127,9 +127,9 @@ def test_a_search_that_is_killed_in_mid_trial_keeps_its_finished_trials(run):
             kill(family(process.pid))
     again = subprocess.run(command, capture_output=True, text=True)
     assert again.returncode == 0 and "Going on with the search" in again.stderr, again.stderr
-    assert 1 <= len(re.findall(r"^trial \d", again.stderr, re.MULTILINE)) <= 8 - done
+    assert 1 <= len(re.findall(r"^trial \d", again.stderr, re.MULTILINE)) <= 14 - done
     trials = pd.read_parquet("model/trials.parquet")
-    assert len(trials) == 8 and set(trials.state) <= {"finished", "stopped"} and trials.trial.is_unique
+    assert len(trials) == 14 and set(trials.state) <= {"finished", "stopped"} and trials.trial.is_unique
 
 
 def test_the_api_works_in_a_ray_that_the_caller_started_and_leaves_it_running(tmp_path):

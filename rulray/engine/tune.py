@@ -24,7 +24,7 @@ from rulray.engine.searcher import FamilySearcher
 from rulray.engine.train import RESTARTS, fit, storage
 from rulray.training.rungs import MakeTask, Rungs, error_of
 from rulray.training.space import Space
-from rulray.training.trials import REDUCTION, RUNGS, Budget, Trial, log_trials
+from rulray.training.trials import RUNGS, Budget, Trial, log_trials
 
 GPU_PER_TRIAL = 0.25
 DIVERGED = "Training diverged. Give a lower learning_rate."
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 class _Trainable(tune.Trainable):
     """A step is the training up to the next rung. If its worker is lost, Tune runs the trial again."""
 
-    def setup(self, config: dict[str, Any], shared: tuple[MakeTask, Workers, Location] | None = None) -> None:
+    def setup(self, config: dict[str, Any], shared: tuple[Rungs, Workers] | None = None) -> None:
         self.shared = shared or self.shared  # type: ignore[has-type]
         self.errors: list[float] = []
 
@@ -64,20 +64,17 @@ class _Trainable(tune.Trainable):
             return result | {"budget": 0, "errors": self.errors, "failure": DIVERGED, "done": True}
         self.errors = [*self.errors, error_of(history)]
         cpu_seconds = sum(record["cpu_seconds"] for record in history)
-        progress = {"budget": REDUCTION**rung, "done": len(self.errors) == len(RUNGS)}
+        progress = {"budget": self.shared[0].reduction ** rung, "done": len(self.errors) == len(RUNGS)}
         return result | progress | {"errors": self.errors, "cpu_seconds": cpu_seconds}
 
     def _train(self, rung: int) -> dict[int, list[dict[str, Any]]]:
         """The history of this trial, and of any that were trained with it, by number."""
-        (make_task, workers, runs), number, params = self.shared, self.config["number"], _params(self.config)
+        (rungs, workers), number, params = self.shared, self.config["number"], _params(self.config)
         if workers.count > 1:
-            return {
-                number: fit(
-                    make_task(params), workers, runs / self.trial_id, lambda _: None, RUNGS[rung]
-                ).history
-            }
+            task, run = rungs.make_task(params), rungs.folder / self.trial_id
+            return {number: fit(task, workers, run, lambda _: None, RUNGS[rung]).history}
         family = {number: params} | dict(self.config["family"])
-        reached = Rungs(make_task, workers.device, runs).reach(rung, family, self.config["rivals"][rung - 1])
+        reached = rungs.reach(rung, family, self.config["rivals"][rung - 1])
         return {each: checkpoint.history for each, checkpoint in reached.items()}
 
 
@@ -117,8 +114,9 @@ def search(
         # The trial only directs its workers. Were it to hold a CPU, they might never get theirs.
         per_trial, at_once = {"memory": 2**20}, available("GPU" if workers.gpu else "CPU") // workers.count
         at_once = max(at_once, 1) + (not is_private())
+    rungs = Rungs(make_task, workers.device, folder / "runs", budget.reduction)
     trainable = tune.with_resources(
-        tune.with_parameters(_Trainable, shared=(make_task, workers, folder / "runs")),
+        tune.with_parameters(_Trainable, shared=(rungs, workers)),
         tune.PlacementGroupFactory([per_trial]),
     )
     # Trials that wait for room are what makes an autoscaler add nodes.
@@ -152,8 +150,9 @@ def search(
 def _tuner(
     trainable: Any, searcher: FamilySearcher, budget: Budget, at_once: int | None, state: Location
 ) -> tune.Tuner:
-    last = REDUCTION ** (len(RUNGS) - 1)
-    asha = ASHAScheduler("budget", "rmse", "min", max_t=last, grace_period=1, reduction_factor=REDUCTION)
+    factor = budget.reduction
+    last = factor ** (len(RUNGS) - 1)
+    asha = ASHAScheduler("budget", "rmse", "min", max_t=last, grace_period=1, reduction_factor=factor)
     return tune.Tuner(
         trainable,
         tune_config=tune.TuneConfig(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -23,8 +23,9 @@ from rulray.fleet.rows import Columns
 from rulray.models.age import AgeCurve
 from rulray.models.calibration import Calibration, Opinions, mixed
 from rulray.models.companions import Companions, Summary, doubts, joined, summarise
-from rulray.models.curve import LEVELS, Curve
+from rulray.models.curve import Curve
 from rulray.models.design import Design
+from rulray.models.estimate import Estimate
 from rulray.models.layers import Network
 from rulray.models.modes import Modes
 from rulray.models.pretrained.examples import Examples
@@ -37,43 +38,6 @@ BUILT = {"cpu": 1_500_000, "cuda": 50_000_000}  # input values that are made at 
 RUN = {"cpu": 4_000, "cuda": 1_000_000}
 ANSWERS = {"cpu": 1_000, "cuda": 100_000}  # whose curves are worked out at once
 RECENT = 10  # readings that a status looks at
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """[readings], in the clock's unit of RUL."""
-
-    rul: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    at_least: np.ndarray  # more likely than not, the life left is the cap or more
-    failure_probability: np.ndarray | None  # within the horizon, if one was given
-    quantiles: np.ndarray  # [readings, LEVELS] when each chance of failure is reached, or else the cap
-
-    @classmethod
-    def unknown(cls, count: int, horizon: float | None) -> Estimate:
-        empty, quantiles = np.full(count, np.nan), np.full((count, len(LEVELS)), np.nan)
-        return cls(empty, empty, empty, np.zeros(count, bool), empty if horizon else None, quantiles)
-
-    @classmethod
-    def join(cls, parts: Iterable[Estimate], order: np.ndarray | slice = slice(None)) -> Estimate:
-        each = zip(*(vars(part).values() for part in parts))
-        figures: list[Any] = [None if of[0] is None else np.concatenate(of)[order] for of in each]
-        return cls(*figures)
-
-    def ended(self, where: np.ndarray) -> Estimate:
-        """With no life left at the readings `where` [readings] is true."""
-        left, chance = ~where, self.failure_probability
-        times = (self.rul * left, self.low * left, self.high * left, self.at_least & left)
-        return Estimate(
-            *times, None if chance is None else np.maximum(chance, where), self.quantiles * left[:, None]
-        )
-
-    def columns(self) -> dict[str, np.ndarray]:
-        columns = {"rul": self.rul, "rul_low": self.low, "rul_high": self.high, "at_least": self.at_least}
-        if self.failure_probability is not None:
-            columns["failure_probability"] = self.failure_probability
-        return columns
 
 
 @dataclass(frozen=True)
@@ -236,15 +200,12 @@ class Model(Description):
         series = self.series(lives, z, device)
         if len(readings) > 4 * len(lives):
             series = series.packed()
-        age, size = lives.true_age(readings), ANSWERS[series.sums.device.type]
+        age, count = lives.true_age(readings), max(round(len(readings) / ANSWERS[series.sums.device.type]), 1)
         pretrained = self._pretrained_curve(series, lives.offsets, first, readings)
-        count = max(round(len(readings) / size), 1)
-        parts = [slice(len(age) * n // count, len(age) * (n + 1) // count) for n in range(count)]
+        parts = (slice(len(age) * n // count, len(age) * (n + 1) // count) for n in range(count))
         return Estimate.join(
-            self._answer(
-                series, first[part], readings[part], age[part], pretrained and pretrained[part], horizon
-            )
-            for part in parts
+            self._answer(series, first[at], readings[at], age[at], pretrained and pretrained[at], horizon)
+            for at in parts
         )
 
     def _answer(

@@ -66,13 +66,10 @@ class Settled:
         """At `readings` (indices), whose plain z-scores are not kept, and so must be given."""
         high, low, kept = (self.arrays[name].take(readings, 0) for name in ("high", "low", "marks"))
         whole = high.astype(np.int16) << 8 | low
-        z, marks = (
-            np.multiply(whole.T, np.float32(1 / GRID), order="C"),
-            np.zeros(whole.shape[::-1], np.uint8),
-        )
+        z = np.multiply(whole.T, np.float32(1 / GRID), order="C")
         if "rest" in self.arrays:
             z += self.arrays["rest"].take(readings, 0).T
-        reading, sensor = where(kept > 0)
+        marks, (reading, sensor) = np.zeros(z.shape, np.uint8), where(kept > 0)
         marks[sensor, reading] = (found := kept[reading, sensor]) & ~np.uint8(EMPTY)
         z[sensor[found >= EMPTY], reading[found >= EMPTY]] = np.nan
         return Scaled(z, marks, read)

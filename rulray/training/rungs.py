@@ -16,7 +16,7 @@ from rulray.training.checkpoints import Checkpoint
 from rulray.training.loop import Training
 from rulray.training.pack import run_packed
 from rulray.training.task import Task
-from rulray.training.trials import REDUCTION, RUNGS
+from rulray.training.trials import RUNGS
 
 MakeTask = Callable[[dict[str, Any]], Task]
 
@@ -31,6 +31,7 @@ class Rungs:
     make_task: MakeTask
     device: str
     folder: Location
+    reduction: int
 
     def reach(
         self, rung: int, family: dict[int, dict[str, Any]], rivals: list[float]
@@ -43,7 +44,7 @@ class Rungs:
         before = {each: self._stored(each, rung - 1) if rung else None for each in family}
         if rung:
             errors = {each: error_of(of.history) for each, of in before.items() if of}
-            bar = np.quantile([*rivals, *errors.values()], 1 / REDUCTION, method="lower")
+            bar = np.quantile([*rivals, *errors.values()], 1 / self.reduction, method="lower")
             before = {each: before[each] for each in errors if each == number or errors[each] <= bar}
         trainings = {}
         for each, checkpoint in before.items():

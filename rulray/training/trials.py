@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# Trials are judged after these shares of their training, and ASHA lets an eighth go on each time.
-RUNGS = (0.05, 0.2, 1.0)
-REDUCTION = 8
+RUNGS = (0.05, 0.2, 1.0)  # trials are judged after these shares of their training
+MANY_TRIALS = 48
 FEWEST_FAMILIES, LARGEST_FAMILY = 8, {"cpu": 8, "cuda": 32}
 log = logging.getLogger(__name__)
 
@@ -20,6 +19,11 @@ log = logging.getLogger(__name__)
 class Budget:
     trials: int | None
     minutes: float | None = None
+
+    @property
+    def reduction(self) -> int:
+        """At each rung, one in so many trials goes on. A small search could not spare more."""
+        return 8 if (self.trials or 0) >= MANY_TRIALS else 4
 
     def family_size(self, gpu: bool) -> int:
         """Trials that train together. More are cheaper, but leave fewer shapes to try and less to learn from."""
