@@ -29,7 +29,9 @@ class Questions:
 
 
 def predict_lives(model: Model, lives: Lives, questions: Questions, share: float = 1.0) -> pd.DataFrame:
-    """A row per reading taken, each life's last among them. `share` is this batch's part of the fleet.
+    """A row per reading taken: at least one of each life, and a current life's last.
+
+    `share` is this batch's part of the fleet.
 
     Columns: unit, life (its first time), component, age, entry, to_end (all three in the unit of RUL), last,
     failed, current, trained_on, every (readings between those of the even selection), even (it is one of them),
@@ -48,7 +50,8 @@ def predict_lives(model: Model, lives: Lives, questions: Questions, share: float
         before_last = batch.lengths[batch.life] - 1 - batch.position
         # The choice shifts from life to life, or it would favour the end of each, where the error is least.
         even = (before_last + batch.life) % every == 0
-        taken = np.flatnonzero(even | (before_last == 0))
+        needs_last = batch.current | ~np.logical_or.reduceat(even, batch.offsets[:-1])
+        taken = np.flatnonzero(even | ((before_last == 0) & needs_last[batch.life]))
         life = batch.life[taken]
         estimate = model.estimate(batch, taken, horizon=min(questions.horizon, model.cap))
         curves = pd.DataFrame(quantile_columns(estimate.quantiles)).assign(cap=model.cap)
