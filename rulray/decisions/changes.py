@@ -14,12 +14,14 @@ FADES = 0.9  # a night, so a risk that was at the threshold is remembered for a 
 SHARP_FACTOR, SHARP_STEP = 2.0, 0.3  # either makes a rise sharp
 FORGOTTEN_AFTER = 7  # nights of sound data, after which the same fault is news again
 NO_FAULT = ("ok", "short_history", "no_readings", "retired")  # every unit passes through these
+ROWS_AT_ONCE = 4096  # the curves of a long history would not fit into memory together
 SHOWN = ("rul", "rul_low", "rul_high", "rul_unit", "status")
 
 
 def chances_by(rows: pd.DataFrame, times: np.ndarray) -> np.ndarray:
     """For `times` [rows, n] of a RUL table: the chance of having failed by then."""
-    return Outlook.of(rows).at(times)[0]
+    parts = (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(rows), ROWS_AT_ONCE))
+    return np.vstack([times[:0], *(Outlook.of(rows[part]).at(times[part])[0] for part in parts)])
 
 
 def risk_within(rows: pd.DataFrame, horizon: float) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rulray.features.cleaning import count_true
 from rulray.models.curve import LEVELS
 from rulray.scoring.quantiles import QUANTILES
 
@@ -44,7 +45,7 @@ class Outlook:
 
 def _at(times: np.ndarray, chances: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     time = np.minimum(time, times[:, -1:])
-    passed = np.einsum("unk->un", (time[..., None] >= times[:, None, 1:-1]).view(np.uint8))
+    passed = count_true(time[..., None] >= times[:, None, 1:-1])
     knot = passed + times.shape[1] * np.arange(len(times))[:, None]
     start, stop, first, last = (of.take(knot + i) for of in (times, chances) for i in (0, 1))
     chance = first + (last - first) * (time - start) / np.maximum(stop - start, 1e-300)

@@ -54,6 +54,11 @@ def where(mask: np.ndarray) -> Places:
     return np.divmod(np.flatnonzero(mask), max(mask.shape[1], 1))
 
 
+def count_true(flags: np.ndarray) -> np.ndarray:
+    """uint8, over a last axis of under 256 values, at which `sum` is slow."""
+    return np.asarray(np.einsum("...k->...", flags.view(np.uint8)))
+
+
 def fill(z: np.ndarray, position: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """Short gaps take the last value; longer ones what the other sensors imply. `z` is left as it is."""
     sensor, reading = where(np.isnan(z))

@@ -93,8 +93,7 @@ class Neighbours:
     @cached_property
     def _fitted(self) -> Likeness:
         arrays = self.examples, self.life + self.floor, self.relevance, self.slope
-        with torch.inference_mode(False):
-            return Likeness(*(torch.from_numpy(array).float() for array in arrays))
+        return Likeness(*(torch.from_numpy(array).float() for array in arrays))
 
     def predict(self, summary: Summary) -> np.ndarray:
         x = bounded(columns(summary, self.groups, self.chosen), self.centre, self.spread)

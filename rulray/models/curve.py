@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rulray.features.cleaning import count_true
+
 # Chances of failure at which a calibrated curve is handed on and stored. Rare failures live in the low tail.
 LEVELS = np.array([0.1, 0.2, 0.5, 1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99]) / 100
 
@@ -36,7 +38,7 @@ class Curve:
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """[readings, n] for `levels` [n] or [readings, n]; 1 where a level lies in the mass at the cap."""
-        reached = np.einsum("rne->rn", (self.below[:, None] < levels[..., None]).view(np.uint8))
+        reached = count_true(self.below[:, None] < levels[..., None])
         index = np.clip(reached.astype(int) - 1, 0, len(self.edges) - 2)
         at = index + len(self.edges) * np.arange(len(index))[:, None]
         low, high = self.below.take(at), self.below.take(at + 1)

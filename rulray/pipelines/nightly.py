@@ -105,9 +105,9 @@ class BucketStep:
         # Files that several buckets share would be read by each of them, night after night.
         divided = bool(settled_files) and self.buckets > len(self.kept.buckets)
         same_units = self.buckets == len(self.kept.buckets) and not self.reread
-        earlier = old[0].recent if same_units and len(old[0].recent) <= SETTLE_AFTER else ()
         anchors, settled = advance.settle(math.ceil(self.slack), divided)
-        earlier = () if settled or len(advance.new) > len(advance.recent.rows) else earlier
+        only_adds = same_units and not settled and len(advance.new) <= len(advance.recent.rows)
+        earlier = old[0].recent if only_adds and len(old[0].recent) <= SETTLE_AFTER else ()
         recent = Recent(advance.new if earlier else advance.rows_since(anchors), anchors)
         (self.folder / f"{name}.recent").write_bytes(recent.to_bytes(), durable=False)
         if settled or divided:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rulray.features.cleaning import LOOKBACK, smoothing_span, where
+from rulray.features.cleaning import LOOKBACK, count_true, smoothing_span, where
 from rulray.features.scaling import ABSENT, IMPOSSIBLE, JUMPED, STUCK, Scaled
 from rulray.fleet.lives import Lives
 from rulray.models.model import RECENT, Model
@@ -32,10 +32,10 @@ def diagnose(
     conflicts = np.append(-1, np.flatnonzero(lives.conflict))
     conflict = conflicts[np.searchsorted(conflicts, readings, side="right") - 1]
     # A sensor that is logged rarely is not dead for being absent.
-    count = RECENT - _count(np.isnan(read))
+    count = RECENT - count_true(np.isnan(read))
     dead = (count == 0) & (scaler.missing[:, None] ** RECENT < 1e-3)
-    out_of_range = _count(marks[..., :3] & IMPOSSIBLE > 0) >= 2
-    missing = _count(marks & ABSENT > 0) / RECENT > MOSTLY + scaler.missing[:, None]
+    out_of_range = count_true(marks[..., :3] & IMPOSSIBLE > 0) >= 2
+    missing = count_true(marks & ABSENT > 0) / RECENT > MOSTLY + scaler.missing[:, None]
     missing &= ~(dead | stuck | out_of_range)
     lasting = _count_in_use(model, lives, scaled.marked(lasting_mark(model)), readings)
     if scaler.limits is None:
@@ -77,11 +77,6 @@ def diagnose(
         status[life], detail[life] = "no_readings", "not seen running in its current life"
     total = np.einsum("srb->sr", np.where(np.isnan(read), 0, read.clip(-10, 10)))
     return status, detail, total / np.where(count, count, np.nan)
-
-
-def _count(flags: np.ndarray) -> np.ndarray:
-    """The sum over the last of three axes, which `sum` is slow at where that is short."""
-    return np.asarray(np.einsum("srb->sr", flags.view(np.uint8)))
 
 
 def _count_in_use(model: Model, lives: Lives, marked: np.ndarray, readings: np.ndarray) -> np.ndarray:
