@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import rulray
-from benchmarks import real_fleets, yardsticks
+from benchmarks import accuracy, yardsticks
 from benchmarks.turbofans import in_parallel, markdown
 
 SENSORS = ("vibration", "temperature", "pressure", "flow", "current", "noise")
@@ -86,10 +86,10 @@ def facts_run(data, split, kind):
     fleet, units = yardsticks.load(folder), pd.read_csv(f"{folder}/units.csv")
     units = {"none": None, "units.csv": units, "useless": useless_facts(units.unit, split)}[kind]
     train, test = yardsticks.split(fleet.rows, split)
-    model, cpu = real_fleets.trained(fleet, train, units=units)
+    model, cpu = accuracy.trained(fleet, train, units=units)
     table = model.predict(test[["unit", "time", *fleet.sensors]], every_reading=True, units=units)
     rul = table.sort_values(["unit", "time"], ignore_index=True).rul / model.clock.units_per_step
-    used = ", ".join(fact.name for fact in model.scaler.context.facts)
+    used = ", ".join(fact.name for fact in model.predictor.covariates.facts)
     rmse = ((rul - test.left)[test.failed] ** 2).mean() ** 0.5
     return {"facts": kind, "split": split, "rmse": rmse, "used": used, "cpu": cpu}
 

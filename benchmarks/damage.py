@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import rulray
-from benchmarks import real_fleets, turbofans, yardsticks
+from benchmarks import accuracy, turbofans, yardsticks
 
-FLEETS = ("FD001", "FD004", *real_fleets.WEARING)
+FLEETS = ("FD001", "FD004", *accuracy.WEARING)
 CASES = 240  # for each fleet and kind of fault
 FACTORS = (14.5038, 1 / 14.5038, 25.4, 1 / 25.4, 1000, 1 / 1000, 3.281, 1 / 3.281)
 
@@ -86,7 +86,7 @@ def model_and_test(data, name, split, kept):
     else:
         fleet = yardsticks.load(f"{data}/fleets/{name}")
         train, test = yardsticks.split(fleet.rows, split)
-        learn = lambda: real_fleets.trained(fleet, train)[0]  # noqa: E731
+        learn = lambda: accuracy.trained(fleet, train)[0]  # noqa: E731
     if kept and not path.exists():
         learn().save(path)
     return (rulray.load_model(path) if kept else learn()), test

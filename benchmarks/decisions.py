@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import rulray
-from benchmarks import real_fleets, yardsticks
+from benchmarks import accuracy, yardsticks
 from benchmarks import turbofans as fans
 from rulray.api.scoring import opened
 from rulray.decisions.costs import Costs
@@ -14,7 +14,7 @@ from rulray.decisions.replay import best_interval, outcome
 from rulray.fleet import simulator
 from rulray.pipelines.lives import survey_fleet
 
-FLEETS = (*real_fleets.RARELY_FAILING, *real_fleets.WEARING, *fans.SETS)
+FLEETS = (*accuracy.RARELY_FAILING, *accuracy.WEARING, *fans.SETS)
 
 
 def turbofans(data, name):
@@ -28,7 +28,7 @@ def replayed(data, name, split):
     """Each policy's figures on the 30% of units that the split holds out."""
     fleet = turbofans(data, name) if name in fans.SETS else yardsticks.load(f"{data}/fleets/{name}")
     train, test = yardsticks.split(fleet.rows, split)
-    model = fans.trained(train) if name in fans.SETS else real_fleets.trained(fleet, train)[0]
+    model = fans.trained(train) if name in fans.SETS else accuracy.trained(fleet, train)[0]
     readings, events = test[["unit", "time", *fleet.sensors]], fleet.events[fleet.events.unit.isin(test.unit)]
     result = rulray.evaluate(model, readings, events)
     assert "not trained on" in result["protocol"]

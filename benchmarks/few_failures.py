@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks import real_fleets, turbofans, yardsticks
+from benchmarks import accuracy, turbofans, yardsticks
 from benchmarks.turbofans import in_parallel, markdown
-from rulray.decisions.lifetimes import Lifetimes
-from rulray.features.lifetimes import lifetimes_record
 
 CAP_SHARE = 0.6  # of a real fleet's median life
 
@@ -47,14 +45,13 @@ def on_real_fleet(data, name, failures, draw):
     cap = CAP_SHARE * rows[rows.failed].groupby("unit").left.max().median()
     train, test = (part[part.failed].reset_index(drop=True) for part in yardsticks.split(rows, draw))
     train = train[train.unit.isin(drawn(train.unit, failures, draw))].reset_index(drop=True)
-    model, _ = real_fleets.trained(fleet, train, cap=cap * rows.groupby("unit").time.diff().median())
-    table, truth = real_fleets.predicted(model, fleet, test), test.left.clip(upper=cap)
-    spans = train.groupby("unit").left.max().to_numpy()
+    model, _ = accuracy.trained(fleet, train, cap=cap * rows.groupby("unit").time.diff().median())
+    table, truth = accuracy.predicted(model, fleet, test), test.left.clip(upper=cap)
     guesses = {
         "LightGBM": yardsticks.boosted_life(
             train.assign(left=train.left.clip(upper=cap)), test, fleet.sensors
         )[0],
-        "age alone": Lifetimes.of(lifetimes_record(spans, spans >= 0)).rul(test.age.to_numpy(), cap),
+        "age alone": yardsticks.life_by_age(train, test.age, cap),
     }
     errors = {name: np.sqrt(np.mean((guess.clip(0, cap) - truth) ** 2)) for name, guess in guesses.items()}
     return figures(model, table.rul, table.rul_low, table.rul_high, truth) | errors
@@ -85,7 +82,7 @@ def main():
     parser.add_argument(
         "results", type=Path, help="a folder for each draw's figures; those in it are not run again"
     )
-    parser.add_argument("--fleets", nargs="+", default=(*turbofans.SETS, *real_fleets.WEARING))
+    parser.add_argument("--fleets", nargs="+", default=(*turbofans.SETS, *accuracy.WEARING))
     parser.add_argument("--failures", type=int, nargs="+", default=(1, 2, 3, 5, 15))
     parser.add_argument(
         "--draws", type=int, nargs="+", default=range(10), help="choose designs on 100 and up"

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from rulray.fleet.source import open_fleet
-from rulray.forecasting.crossing import Limit, time_until
+from rulray.forecasting.crossing import Threshold, time_until
 from rulray.forecasting.grid import Grid, Series
 from rulray.forecasting.inputs import open_input
 from rulray.forecasting.outlook import AFRESH, AS_SAVED, TUNED, Request, look_ahead
@@ -91,7 +91,7 @@ def limits(data: Path) -> None:
         lives = [readings.get_group(unit).to_numpy(float) for unit in failed]
         for share in (0.5, 0.75, 0.9):
             rul, low, high = np.array(
-                [ratios(life, Limit(limit_of(life[0]), side), share) for life in lives]
+                [ratios(life, Threshold(limit_of(life[0]), side), share) for life in lives]
             ).T
             error, covered = np.median(np.abs(rul - 1)), np.mean((low <= 1) & (high >= 1))
             row(
@@ -106,7 +106,7 @@ def limits(data: Path) -> None:
             )
 
 
-def ratios(life: np.ndarray, limit: Limit, share: float) -> np.ndarray:
+def ratios(life: np.ndarray, limit: Threshold, share: float) -> np.ndarray:
     """RUL and its interval, over the true time until the sensor passed the limit for good."""
     healthy = life > limit.value if limit.direction == "below" else life < limit.value
     end = np.flatnonzero(healthy)[-1] + 2

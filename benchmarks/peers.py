@@ -6,14 +6,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from rulray.features.series import carried
-
 WINDOW = 20
 
 
 def rolling_features(z, lives, readings):
     """[readings, features]: each sensor's means over 5, 15 and 45 readings less its baseline, the baseline, age."""
-    sums = np.pad(np.cumsum(carried(z, lives.position), 1, dtype=float), ((0, 0), (1, 0)))
+    sums = np.pad(np.cumsum(np.nan_to_num(z), 1, dtype=float), ((0, 0), (1, 0)))
     first, stop = lives.offsets[lives.life[readings]], readings + 1
 
     def mean(start, stop):

@@ -18,9 +18,9 @@ from rulray.fleet.clock import Clock
 from rulray.fleet.cutting import Cutter
 from rulray.fleet.rows import Columns
 from rulray.readers.cmapss import SETTINGS
+from rulray.readers.events import read_truth
 from rulray.readers.layout import Layout
 from rulray.readers.logs import read_log
-from rulray.readers.records import read_truth
 
 SETS = ("FD001", "FD002", "FD003", "FD004")
 CAP = 125
@@ -61,12 +61,16 @@ def at_last_reading(model, lives, truth):
     return both["capped"] | {f"uncapped_{key}": both["uncapped"][key] for key in ("rmse", "r2")}
 
 
-def in_parallel(function, jobs):
+def each_in_parallel(function, jobs):
     """`function(*job)` for each job, a process and one thread to a core."""
     os.environ["OMP_NUM_THREADS"] = "1"
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(mp_context=context, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        return list(pool.map(function, *zip(*jobs)))
+        yield from pool.map(function, *zip(*jobs))
+
+
+def in_parallel(function, jobs):
+    return list(each_in_parallel(function, jobs))
 
 
 def markdown(table):

@@ -12,6 +12,9 @@ HELD_OUT, FOLDS, ROUNDS = 0.3, 4, 150
 SHARED = {"feature_fraction": 0.5, "max_bin": 63, "num_threads": 1, "verbose": -1}
 FOR_LIFE = SHARED | {"learning_rate": 0.06, "num_leaves": 15, "min_data_in_leaf": 20}
 FOR_RISK = SHARED | {"objective": "binary", "learning_rate": 0.03, "num_leaves": 7, "min_data_in_leaf": 200}
+FOR_RISK |= {"lambda_l2": 50}
+FOR_COUNTERS = SHARED | {"objective": "binary", "learning_rate": 0.04, "max_bin": 255, "max_delta_step": 1}
+FOR_COUNTERS |= {"min_sum_hessian_in_leaf": 5, "lambda_l2": 50}
 
 
 class RealFleet(NamedTuple):
@@ -22,7 +25,7 @@ class RealFleet(NamedTuple):
 
 def load(folder):
     rows = pd.read_parquet(f"{folder}/readings.parquet").sort_values(["unit", "time"], ignore_index=True)
-    events = pd.read_csv(f"{folder}/events.csv")
+    events = pd.read_csv(f"{folder}/events.csv", dtype={"unit": str})
     events = events.astype({"time": rows.time.dtype if rows.time.dtype.kind == "M" else float})
     times, failure = rows.groupby("unit").time, rows.unit.map(events.set_index("unit").time)
     step = times.diff().median()
@@ -57,18 +60,35 @@ def _features(rows, sensors, width):
     return np.column_stack([rows.age, by_sensor.reshape(len(rows), -1)]).astype(np.float32)
 
 
-def boosted_life(train, test, sensors):
-    """LightGBM's RUL, the mean of four fits, and a 90% interval from the residuals of the units that each left out."""
+def boosted_life(train, test, sensors, cap=np.inf, library="LightGBM"):
+    """The RUL, as the mean of four fits, and a 90% interval from the residuals of the units that each left out."""
     width = max(int(train.groupby("unit").size().median() / 50), 1)
-    x, asked, y = _features(train, sensors, width), _features(test, sensors, width), train.left.to_numpy()
-    used = train.failed.to_numpy() & (train.index % max(len(train) // 20_000, 1) == 0)
+    x, asked = _features(train, sensors, width), _features(test, sensors, width)
+    y = train.left.clip(upper=cap).to_numpy()
+    used = is_known(train, cap) & (train.index % max(len(train) // 20_000, 1) == 0)
     fold, answers, residuals = pd.factorize(train.unit)[0] % FOLDS, [], []
     for held in (fold == index for index in range(FOLDS)):
-        trees = lightgbm.train(FOR_LIFE, lightgbm.Dataset(x[used & ~held], y[used & ~held]), ROUNDS)
-        answers.append(trees.predict(asked, num_threads=1))
-        residuals.append(y[used & held] - trees.predict(x[used & held], num_threads=1).clip(0))
-    life, margin = np.mean(answers, 0).clip(0), np.quantile(np.abs(np.concatenate(residuals)), 0.9)
-    return life, (life - margin).clip(0), life + margin
+        if library == "LightGBM":
+            trees = lightgbm.train(FOR_LIFE, lightgbm.Dataset(x[used & ~held], y[used & ~held]), ROUNDS)
+        else:
+            trees = _catboost("CatBoostRegressor").fit(x[used & ~held], y[used & ~held])
+        answers.append(trees.predict(asked))
+        if (used & held).any():
+            residuals.append(y[used & held] - trees.predict(x[used & held]).clip(0, cap))
+    life, margin = np.mean(answers, 0).clip(0, cap), np.quantile(np.abs(np.concatenate(residuals)), 0.9)
+    return life, (life - margin).clip(0), (life + margin).clip(max=cap)
+
+
+def _catboost(kind):
+    """With its defaults."""
+    import catboost
+
+    return getattr(catboost, kind)(thread_count=1, verbose=0, allow_writing_files=False)
+
+
+def is_known(rows, cap):
+    """Whether each reading's life left is known, counted up to the cap."""
+    return (rows.failed | (rows.left >= cap)).to_numpy()
 
 
 def outcome(rows, horizon):
@@ -77,30 +97,58 @@ def outcome(rows, horizon):
     return rows.failed.to_numpy() | ~soon, rows.failed.to_numpy() & soon
 
 
-def boosted_risk(train, test, sensors, horizon):
+def boosted_risk(train, test, sensors, horizon, library="LightGBM"):
     known, failed = outcome(train, horizon)
-    data = lightgbm.Dataset(_features(train, sensors, 3)[known], failed[known])
-    return lightgbm.train(FOR_RISK | {"lambda_l2": 50}, data, ROUNDS).predict(
-        _features(test, sensors, 3), num_threads=1
+    x, asked = _features(train, sensors, 3)[known], _features(test, sensors, 3)
+    if library == "LightGBM":
+        return lightgbm.train(FOR_RISK, lightgbm.Dataset(x, failed[known]), ROUNDS).predict(asked)
+    return _catboost("CatBoostClassifier").fit(x, failed[known]).predict_proba(asked)[:, 1]
+
+
+def _counter_features(rows, sensors):
+    """The meter and the make; each counter's value, its rise over 1, 4 and 16 readings, and how long it has rested."""
+    position, row = rows.groupby("unit").cumcount().to_numpy(), np.arange(len(rows))
+    columns = [rows.time, rows.make]
+    for values in rows[sensors].to_numpy(np.float32).T:
+        rises = [values - values[row - np.minimum(position, back)] for back in (1, 4, 16)]
+        moved = np.maximum.accumulate(np.where((rises[0] != 0) & ~np.isnan(values), row, -1))
+        columns += [values, *rises, np.where(moved > row - position, row - moved, 999)]
+    return np.array(columns, np.float32).T
+
+
+def boosted_risk_of_counters(train, test, sensors, horizon, library="LightGBM"):
+    """From every reading before a failure, and a weighted sample of the rest that favours moving counters."""
+    x, asked, (known, failed) = (
+        _counter_features(train, sensors),
+        _counter_features(test, sensors),
+        outcome(train, horizon),
     )
+    chance = np.where(failed, 1, np.where((x[:, 6::5] < 26).sum(1) > 1, 0.2, 0.04))
+    taken = known & (np.random.default_rng(0).random(len(x)) < chance)
+    if library == "LightGBM":
+        data = lightgbm.Dataset(x[taken], failed[taken], weight=1 / chance[taken], categorical_feature=[1])
+        return lightgbm.train(FOR_COUNTERS | {"num_leaves": 15 if len(x) < 1e6 else 31}, data, 200).predict(
+            asked
+        )
+    x, asked = (pd.DataFrame(values).astype({1: int}) for values in (x[taken], asked))
+    trees = _catboost("CatBoostClassifier").fit(
+        x, failed[taken], cat_features=[1], sample_weight=1 / chance[taken]
+    )
+    return trees.predict_proba(asked)[:, 1]
 
 
-def life_by_age(train, age):
-    """The mean life left under the Kaplan-Meier curve, up to the longest life."""
+def life_by_age(train, age, cap=np.inf):
+    """The mean life left under the Kaplan-Meier curve, up to the cap or the longest life."""
     lives = train.groupby("unit").agg({"left": "max", "failed": "first"})
     times, alive = survival(lives.left.to_numpy(), lives.failed.to_numpy())
     ages, which = np.unique(age, return_inverse=True)
-    at = ages[:, None] + times[-1] * np.append(0, np.arange(0.5, 200) / 200)
+    reach = min(cap, times[-1])
+    at = ages[:, None] + reach * np.append(0, np.arange(0.5, 200) / 200)
     lasts = np.append(1, alive)[np.searchsorted(times, at - 1e-9)]
-    return (times[-1] * lasts[:, 1:].mean(1) / np.maximum(lasts[:, 0], 1e-9))[which]
+    return (reach * lasts[:, 1:].mean(1) / np.maximum(lasts[:, 0], 1e-9))[which]
 
 
-def ranking(failed, risk):
-    """The area under the ROC curve, and the average precision."""
-    groups = pd.Series(failed).groupby(-risk).agg(["sum", "size"])
-    hits, misses = groups["sum"], groups["size"] - groups["sum"]
-    auc = (misses * (hits.cumsum() - hits / 2)).sum() / (hits.sum() * misses.sum())
-    return {
-        "AUC": auc,
-        "average precision": (hits * hits.cumsum() / groups["size"].cumsum()).sum() / hits.sum(),
-    }
+def skill(failed, risk):
+    """The share by which the log loss lies under that of giving every reading the fleet's failure rate."""
+    rate, chance = failed.mean(), np.clip(np.where(failed, risk, 1 - risk), 1e-6, 1 - 1e-6)
+    return 1 - np.log(chance).mean() / (rate * np.log(rate) + (1 - rate) * np.log(1 - rate))

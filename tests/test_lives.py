@@ -9,8 +9,8 @@ from rulray.fleet.clock import DAY, Clock, parse_length, usual_step
 from rulray.fleet.cutting import Cutter
 from rulray.fleet.events import NO_EVENTS, Events
 from rulray.fleet.rows import Columns
+from rulray.readers.events import events_from_frame
 from rulray.readers.layout import Layout
-from rulray.readers.records import events_from_frame
 
 ONE = Columns(("x",))
 HOUR = DAY / 24

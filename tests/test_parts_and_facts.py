@@ -20,8 +20,8 @@ from rulray.fleet.cutting import Cutter
 from rulray.fleet.events import Events, components_in
 from rulray.fleet.records import Records, read_records
 from rulray.fleet.rows import Columns
+from rulray.readers.events import events_from_frame
 from rulray.readers.layout import Layout
-from rulray.readers.records import events_from_frame
 from rulray.training.folds import assign_folds
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from pumps import task_for
 from rulray import RulrayError
-from rulray.core.records import to_record
 from rulray.core.settings import TrainConfig
+from rulray.core.stored import to_record
 from rulray.fleet.simulator import simulate
 from rulray.training.space import Space
 from rulray.training.trials import importance, verdict

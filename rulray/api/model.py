@@ -10,14 +10,14 @@ from rulray.core.storage import Location
 from rulray.models import model, store
 from rulray.pipelines.opening import Data, Day, Place, as_date
 from rulray.scoring.frames import predict_frame
-from rulray.scoring.latest import Extras
+from rulray.scoring.latest import ScoringOptions
 
 
-class Model(model.Model):
+class Model(model.TrainedModel):
     """Get one from `rulray.train`, `tune`, `finetune` or `load_model`."""
 
     @classmethod
-    def of(cls, trained: model.Model) -> Model:
+    def of(cls, trained: model.TrainedModel) -> Model:
         return cls(**{field.name: getattr(trained, field.name) for field in fields(trained)})
 
     def save(self, path: Place) -> Model:
@@ -37,7 +37,7 @@ class Model(model.Model):
         It needs no Ray; `rulray.score` reads large fleets.
         """
         return predict_frame(
-            self, frame, every_reading, Extras(horizon, explain), events, as_date(date), units, alarms
+            self, frame, every_reading, ScoringOptions(horizon, explain), events, as_date(date), units, alarms
         )
 
 

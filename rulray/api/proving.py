@@ -10,19 +10,19 @@ import pandas as pd
 
 from rulray.api.model import Model, load_model
 from rulray.api.scoring import opened
-from rulray.api.training import Call
+from rulray.api.training import TrainingCall
 from rulray.core.errors import RulrayError
 from rulray.core.plain import plain
 from rulray.core.storage import Location
 from rulray.decisions.costs import Costs
-from rulray.decisions.track_record import Alarm, check_threshold
+from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.models import earlier
 from rulray.models.design import with_defaults
 from rulray.pipelines import audit as auditing
 from rulray.pipelines import backtest as backtesting
 from rulray.pipelines import retrain as retraining
 from rulray.pipelines.opening import Data, Day, Place, as_date
-from rulray.readers.records import events_from_frame, read_events
+from rulray.readers.events import events_from_frame, read_events
 
 
 def backtest(
@@ -35,13 +35,13 @@ def backtest(
 
     >>> rulray.backtest("fleet", "last-year", start="2026-01-01", end="2026-12-31", every=7, horizon=30)["verdict"]
     """
-    call = Call(options | {"run_to_failure": run_to_failure, "settings": settings, "output": output})
+    call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings, "output": output})
     with_defaults(call.config)
     first, last, costs = as_date(start), as_date(end), Costs(failure_cost, service_cost, lead_time)
     if not (first and last):
         raise RulrayError("A backtest needs its first and last date. Give start and end, such as 2026-03-04.")
     calendar = backtesting.Calendar(first, last, every, retrain_every)
-    alarm = Alarm(horizon, check_threshold(threshold, costs))
+    alarm = AlarmRule(horizon, check_threshold(threshold, costs))
     with call.imported(readings, events, backtesting.claim, False) as (fleet, work):
         run = backtesting.Backtest(fleet, calendar, alarm, call.config, call.device)
         return dict(plain(run.write(Location(output), costs, work)))
@@ -64,7 +64,7 @@ def audit(
         claim(Location(page))
     history, record = auditing.read_history(Location(table), auditing.Period(as_date(start), as_date(end)))
     published = record.get("changes", {}).get("threshold")
-    alarm = Alarm(
+    alarm = AlarmRule(
         auditing.horizon_of(history.rows[history.rows.night == history.rows.night.max()], record)
         if horizon is None
         else horizon,

@@ -25,8 +25,8 @@ from rulray.pipelines import score as scoring
 from rulray.pipelines.opening import Data, Day, Place, as_date, open_readings, scratch_folder
 from rulray.pipelines.publishing import publish
 from rulray.scoring import table as tables
-from rulray.scoring.latest import Extras
-from rulray.scoring.records import require_records
+from rulray.scoring.latest import ScoringOptions
+from rulray.scoring.requirements import require_records
 from rulray.scoring.scales import usual_horizon
 
 
@@ -44,9 +44,9 @@ def score(
     """
     loaded, day = load_model(model), as_date(date)
     loaded.check_horizon(horizon)
-    extras = Extras(horizon, explain, stale_after, check_threshold(threshold))
+    options = ScoringOptions(horizon, explain, stale_after, check_threshold(threshold))
     with opened(loaded, readings, events, day, address, table, units, alarms) as fleet:
-        scorer = scoring.Scorer(loaded, extras, scoring_gpus(device))
+        scorer = scoring.Scorer(loaded, options, scoring_gpus(device))
         rows, run = scoring.score(scorer, fleet)
     record = publish(Location(table), day or tables.today(), rows, run, threshold) if table else run
     return _frame(rows, record, return_rows)
@@ -61,9 +61,9 @@ def nightly(
     """As `score` for today or `date`, reading only the files that are new since the last night."""
     loaded = load_model(model)
     loaded.check_horizon(horizon)
-    extras = Extras(horizon, explain, stale_after, check_threshold(threshold))
+    options = ScoringOptions(horizon, explain, stale_after, check_threshold(threshold))
     with opened(loaded, readings, events, as_date(date), address, table, units, alarms, whole=False) as fleet:
-        scorer = scoring.Scorer(loaded, extras, scoring_gpus(device))
+        scorer = scoring.Scorer(loaded, options, scoring_gpus(device))
         return _frame(*nights.nightly(scorer, fleet, Location(table)), return_rows)
 
 
@@ -78,14 +78,14 @@ def evaluate(
     >>> rulray.evaluate(model, new_lives, run_to_failure=True)["rmse"]
     """
     from rulray.decisions.costs import Costs
-    from rulray.decisions.predictions import Questions
+    from rulray.decisions.predictions import Criteria
     from rulray.pipelines.evaluate import evaluate  # scoring needs none of training
 
     if truth is not None and folds:
         raise RulrayError("--truth measures this model, and --folds trains new ones. Give one of them.")
     loaded = load_model(model)
     loaded.check_horizon(horizon)
-    questions = Questions(horizon or usual_horizon(loaded), Costs(failure_cost, service_cost, lead_time))
+    criteria = Criteria(horizon or usual_horizon(loaded), Costs(failure_cost, service_cost, lead_time))
     beside = Location(loaded.location).parent.url if loaded.location else None
     with (
         opened(loaded, readings, events, None, address, None, units, alarms) as fleet,
@@ -93,7 +93,7 @@ def evaluate(
     ):
         fleet = replace(fleet, night=None)
         fleet = replace(fleet, run_to_failure=True) if run_to_failure else fleet
-        return evaluate(loaded, fleet, truth, folds, questions, scratch)
+        return evaluate(loaded, fleet, truth, folds, criteria, scratch)
 
 
 @contextlib.contextmanager

@@ -62,7 +62,7 @@ def train(
     >>> model = rulray.train(history, run_to_failure=True, settings=["speed", "load"])
     >>> model.predict(today, horizon=30)
     """
-    call = Call(options | {"run_to_failure": run_to_failure, "settings": settings})
+    call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
     with_defaults(call.config)
     return call.run(
         readings, events, lambda fleet, work: training.train(fleet, call.config, work, call.device)
@@ -78,12 +78,12 @@ def tune(
     >>> model = rulray.tune("fleet", trials=20, search={"channels": [16, 32, 64]})
     >>> model.training["search"]["text"]
     """
-    call = Call(options | {"run_to_failure": run_to_failure, "settings": settings})
+    call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
     ranges, budget = search or call.search, Budget(trials or (20 if minutes is None else None), minutes)
     with_defaults(call.config)
     check_search(ranges)
 
-    def job(fleet: Fleet, work: Location) -> model.Model:
+    def job(fleet: Fleet, work: Location) -> model.TrainedModel:
         from rulray.pipelines.tune import tune  # it imports Ray
 
         return tune(fleet, call.config, ranges, budget, work, call.device)
@@ -101,12 +101,8 @@ def finetune(
 
     >>> model = rulray.finetune("turbofan-model", few_lives, run_to_failure=True, freeze="body")
     """
-    call = Call(options | {"run_to_failure": run_to_failure, "settings": settings})
+    call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
     loaded, output = load_model(base), call.running.output
-    if loaded.network is None:
-        raise RulrayError(
-            "The base model saw too few failures to have a network of its own. Use `rulray train`."
-        )
     if (
         output
         and loaded.location
@@ -128,7 +124,7 @@ def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     )
 
 
-class Call:
+class TrainingCall:
     """Whatever can be refused without a cluster is refused before one starts."""
 
     def __init__(self, options: dict[str, Any]) -> None:
@@ -191,7 +187,7 @@ class Call:
             yield fleet, Location(f"{output}.work") if output else scratch / "work"
 
     def run(
-        self, readings: Data, events: Data | None, job: Callable[[Fleet, Location], model.Model],
+        self, readings: Data, events: Data | None, job: Callable[[Fleet, Location], model.TrainedModel],
         needs_ray: bool = False,
     ) -> Model:  # fmt: skip
         with self.imported(readings, events, store.claim, needs_ray) as (fleet, work):

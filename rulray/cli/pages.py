@@ -38,12 +38,12 @@ def report(
     from rulray.api.scoring import opened
     from rulray.core.storage import Location
     from rulray.pipelines.opening import as_date
-    from rulray.pipelines.report import Request, report
+    from rulray.pipelines.report import ReportRequest, report
     from rulray.reports.page import claim
 
     loaded = load_model(model)
     claim(Location(page))
-    request = Request(
+    request = ReportRequest(
         Location(table) if table else None, Location(plan) if plan else None, tuple(history or ())
     )
     with opened(loaded, fleet, events, as_date(date), address, None, units, alarms) as source:

@@ -37,18 +37,18 @@ def _answer(
         "rul_unit": unit,
         "sensors": model.columns.sensors,
         "conditions": len(model.scaler.conditions),
-        "calibration_units": model.calibration.units,
+        "calibration_units": model.calibration_units,
         **{name: facts[name] for name in ("units", "failures", "censored", "dropped", "validation_rmse")},
         "against_age": facts["verdict"],
     }
     reach = f"cap {model.cap:g} {unit}" if model.settings.cap else f"sees {model.cap:g} {unit} ahead"
-    context = model.scaler.context
+    covariates = model.predictor.covariates
     inputs = {
         "components": list(model.parts),
-        "facts": [fact.name for fact in context.facts] + ["age_at_start"] * context.has_ages,
-        "alarms": [code for codes in context.alarms for code in codes],
+        "facts": [fact.name for fact in covariates.facts] + ["age_at_start"] * covariates.has_ages,
+        "alarms": [code for codes in covariates.alarms for code in codes],
         "modes": sorted(
-            {name for of in (model, *model.parts.values()) if of.modes for name in of.modes.names}
+            {name for own in (model, *model.parts.values()) for name in own.predictor.basis.modes}
         ),
     }
     result |= {kind: names for kind, names in inputs.items() if names}
@@ -64,7 +64,7 @@ def _answer(
     ]
     if facts["validation_rmse"] is not None:
         lines.append(
-            f"  held out  RMSE {facts['validation_rmse']:.2f} {unit} on {model.calibration.units} units"
+            f"  held out  RMSE {facts['validation_rmse']:.2f} {unit} on {model.calibration_units} units"
         )
     for name in model.parts or [""]:
         if model.of_part(name).gives_rul and not model.of_part(name).gives_interval:

@@ -28,7 +28,7 @@ class TrainConfig(BaseModel):
     seed: int = _between(0, 2**31 - 1, 0)
     workers: int | None = _between(1, 1024)
     members: int | None = _between(1, 16)
-    sequence_length: int | None = _between(1, 16_384)
+    sequence_length: int | None = _between(1, 10**9)
     kernel_size: int | None = _between(2, 15)
     channels: int | None = _between(2, 1024)
     dropout: float | None = _between(0, 0.9)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulray.core.errors import RulrayError
-from rulray.decisions.lifetimes import Lifetimes
 from rulray.decisions.outlook import Outlook
+from rulray.models.age import AgeCurve
 
 HASTE = 0.01  # of a service: a unit that will fail whatever is done is still better seen to sooner
 # Waiting also brings new readings, which one night's curve gives no credit for. A dearer life makes up for that.
@@ -38,7 +38,7 @@ class Costs:
         """
         if lifetimes is None:
             return self.service / life
-        fleet = Lifetimes.of(lifetimes)
+        fleet = AgeCurve.from_record(lifetimes)
         failed, lived = 1 - np.append(1, fleet.alive), np.maximum(fleet.lived, 1e-12)
         at_an_age = (self.service + (self.failure - self.service) * failed[:-1]) / lived
         return PATIENCE * float(min(at_an_age.min(), self.failure * failed[-1] / lived[-1]))

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rulray.features.cleaning import count_true
-from rulray.models.curve import LEVELS
+from rulray.models.curve import LEVELS, count_true
 from rulray.scoring.quantiles import QUANTILES
 
 UNITS_AT_ONCE = 512  # their curves then stay in the CPU's cache

@@ -7,53 +7,61 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rulray.decisions.changes import chances_by
 from rulray.decisions.costs import Costs, Options
-from rulray.decisions.lifetimes import Lifetimes
 from rulray.decisions.outlook import Outlook
 from rulray.fleet.lives import Lives
-from rulray.models.model import Model
+from rulray.models.age import AgeCurve
+from rulray.models.curve import EDGES, curve_of
+from rulray.models.estimate import Estimate
+from rulray.models.judge import STRETCHES, horizons_up_to
+from rulray.models.model import TrainedModel
 from rulray.scoring.latest import readings_at_once
 from rulray.scoring.quantiles import quantile_columns
 from rulray.scoring.scales import typical_life
 from rulray.training.fingerprints import was_trained_on
 
 MOST_READINGS = 500_000  # of a fleet; beyond that every second, third, ... is taken
+# The columns that the judge reads: the chance of failing within each of its horizons.
+RISKS, AGE_RISKS = ([f"{name} {index}" for index in range(STRETCHES)] for name in ("risk", "risk by age"))
 
 
 @dataclass(frozen=True)
-class Questions:
+class Criteria:
     """What is asked at each reading, beyond the RUL."""
 
     horizon: float  # of the risk
     costs: Costs  # of the plan
 
 
-def predict_lives(model: Model, lives: Lives, questions: Questions, share: float = 1.0) -> pd.DataFrame:
+def predict_lives(model: TrainedModel, lives: Lives, criteria: Criteria, share: float = 1.0) -> pd.DataFrame:
     """A row per reading taken: at least one of each life, and a current life's last.
 
     `share` is this batch's part of the fleet.
 
     Columns: unit, life (its first time), component, age, entry, to_end (all three in the unit of RUL), last,
     failed, current, trained_on, every (readings between those of the even selection), even (it is one of them),
-    rul, rul_low, rul_high, cap, risk, and due (the plan orders the work now). If the model knows its fleet's
+    rul, rul_low, rul_high, cap, risk, RISKS, and due (the plan orders the work now). If the model knows its fleet's
     survival curve, it adds those of `by_age`.
     """
     if model.parts:
         share /= len(model.parts)
-        frames = [predict_lives(of, own, questions, share) for of, own in model.split(lives) if of.gives_rul]
+        frames = [
+            predict_lives(part, own, criteria, share) for part, own in model.split(lives) if part.gives_rul
+        ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
     lives, scale = lives.select(~lives.blank), model.clock.units_per_step
     every, parts = int(len(lives.time) // (MOST_READINGS * share)) + 1, []
-    lifetimes, costs = model.training.get("lifetimes"), questions.costs
+    lifetimes, costs = model.training.get("lifetimes"), criteria.costs
     price = costs.price_of_life(lifetimes, typical_life(model))
-    for batch in lives.batches(readings_at_once(model)):
+    for batch in lives.batches(every * readings_at_once(model)):
         before_last = batch.lengths[batch.life] - 1 - batch.position
         # The choice shifts from life to life, or it would favour the end of each, where the error is least.
         even = (before_last + batch.life) % every == 0
         needs_last = batch.current | ~np.logical_or.reduceat(even, batch.offsets[:-1])
         taken = np.flatnonzero(even | ((before_last == 0) & needs_last[batch.life]))
         life = batch.life[taken]
-        estimate = model.estimate(batch, taken, horizon=min(questions.horizon, model.cap))
+        estimate = model.estimate(batch, taken, horizon=min(criteria.horizon, model.cap))
         curves = pd.DataFrame(quantile_columns(estimate.quantiles)).assign(cap=model.cap)
         columns = {
             "unit": batch.unit[life],
@@ -74,10 +82,12 @@ def predict_lives(model: Model, lives: Lives, questions: Questions, share: float
             "cap": model.cap,
             "risk": estimate.failure_probability,
             "due": is_due(curves, every * scale, costs, price) & even[taken],
+            **dict(zip(RISKS, risks_in(estimate, model.cap, horizons_up_to(model.cap)).T)),
         }
         parts.append(pd.DataFrame(columns))
     frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-    return by_age(frame, Lifetimes.of(lifetimes), questions.horizon) if lifetimes and parts else frame
+    curve = model.predictor.age_curve
+    return by_age(model, curve, frame, criteria.horizon) if curve and parts else frame
 
 
 def is_due(rows: pd.DataFrame, period: float, costs: Costs, price: float) -> np.ndarray:
@@ -86,9 +96,25 @@ def is_due(rows: pd.DataFrame, period: float, costs: Costs, price: float) -> np.
     return Options.weigh(Outlook.of(rows), times, costs, price).gain[:, 0] > 0
 
 
-def by_age(frame: pd.DataFrame, lifetimes: Lifetimes, horizon: float) -> pd.DataFrame:
-    """With the columns rul_by_age and risk_by_age: what one would say without any sensor."""
-    age = (frame.age + frame.get("entry", 0)).to_numpy()
+def risks_in(estimate: Estimate, cap: float, horizons: np.ndarray) -> np.ndarray:
+    """[readings, horizons] the chance of failing within each, as the table's curve gives it."""
+    curves = pd.DataFrame(quantile_columns(estimate.quantiles)).assign(cap=cap)
+    return chances_by(curves, np.tile(horizons, (len(curves), 1)))
+
+
+def by_age(model: TrainedModel, curve: AgeCurve, frame: pd.DataFrame, horizon: float) -> pd.DataFrame:
+    """With what one would say without any sensor: rul_by_age, risk_by_age and AGE_RISKS. `curve` is in steps."""
+    predictor, (ages, which) = (
+        model.predictor,
+        np.unique((frame.age + frame.entry).round(6), return_inverse=True),
+    )
+    below = curve.below(ages[:, None] / model.clock.units_per_step, EDGES * predictor.cap)
+    curves = curve_of(below.astype(float), EDGES, predictor.step)
+    estimate = Estimate.from_curve(curves, model.cap, predictor.step, min(horizon, model.cap), True)
+    assert estimate.failure_probability is not None
+    risks = risks_in(estimate, model.cap, horizons_up_to(model.cap))[which]
     return frame.assign(
-        rul_by_age=lifetimes.rul(age, frame.cap.to_numpy()), risk_by_age=lifetimes.risk(age, horizon)
+        rul_by_age=estimate.rul[which],
+        risk_by_age=estimate.failure_probability[which],
+        **dict(zip(AGE_RISKS, risks.T)),
     )

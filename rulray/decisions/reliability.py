@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from rulray.decisions.changes import chances_by
-from rulray.decisions.risk import outcomes, risk_metrics
 from rulray.features.lifetimes import survival
+from rulray.models.judge import Outcomes
 from rulray.scoring.history import date_of
 
 RISK_BANDS = (0, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 1)
@@ -26,10 +26,7 @@ FEWEST_LIVES = 10
 
 def calibration(frame: pd.DataFrame, horizon: float) -> dict[str, float]:
     """NaN where no outcome is known yet."""
-    if outcomes(frame, horizon)[0].any():
-        return risk_metrics(frame, frame.risk.to_numpy(), horizon)
-    unknown = dict.fromkeys(("auc", "average_precision", "brier", "observed_risk"), np.nan)
-    return unknown | {"predicted_risk": float(frame.risk.mean())}
+    return Outcomes.from_frame(frame).at_horizon(frame.risk.to_numpy(), horizon)
 
 
 def calibration_by_band(frame: pd.DataFrame, horizon: float) -> list[dict[str, Any]]:
@@ -117,13 +114,13 @@ def _coverage_drift(rows: pd.DataFrame) -> tuple[float, str]:
 
 def _risk_drift(rows: pd.DataFrame, horizon: float, gap: float) -> tuple[float, str]:
     # A failure is known at once and a survival only after the horizon, so later nights would mislead.
-    known = pd.Series(outcomes(rows, horizon)[0] & (rows.to_end > horizon), rows.index)
+    known = pd.Series(Outcomes.from_frame(rows).within(horizon)[0] & (rows.to_end > horizon), rows.index)
     rows = rows[rows.night <= rows.night[known].max()] if known.any() else rows
     figures = calibration(rows, horizon)
     predicted, observed = figures["predicted_risk"], figures["observed_risk"]
     if not (observed > RISK_TOLERANCE * predicted or observed < predicted / RISK_TOLERANCE):
         return 0.0, ""
-    horizons = outcomes(rows, horizon)[0].sum() * min(gap / horizon, 1)
+    horizons = Outcomes.from_frame(rows).within(horizon)[0].sum() * min(gap / horizon, 1)
     # Anscombe's root gives a count of failures a standard error of one half.
     expected, seen = (np.sqrt(risk * horizons + 3 / 8) for risk in (predicted, observed))
     return 2 * abs(

@@ -11,11 +11,12 @@ import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.decisions import reliability
-from rulray.decisions.changes import risk_within
+from rulray.decisions.changes import chances_by, risk_within
 from rulray.decisions.costs import Costs
 from rulray.decisions.followup import FollowUp
 from rulray.decisions.risk import alarm_metrics, alarms
 from rulray.decisions.savings import cost_of_alarms, suggest_threshold
+from rulray.models.judge import Outcomes, horizons_up_to
 from rulray.scoring.history import date_of
 
 MOST_FAILURES = 2000  # that are listed, the latest
@@ -24,7 +25,7 @@ RIVALS = {"run_to_failure": "running to failure", "fixed_interval": "a fixed int
 
 
 @dataclass(frozen=True)
-class Alarm:
+class AlarmRule:
     """A unit needs attention when its risk of failing within the horizon reaches the threshold."""
 
     horizon: float
@@ -45,7 +46,7 @@ def check_threshold(threshold: float | None, costs: Costs = Costs()) -> float:  
     return threshold or costs.service / costs.failure
 
 
-def track_record(followed: FollowUp, alarm: Alarm, costs: Costs | None) -> dict[str, Any]:
+def track_record(followed: FollowUp, alarm: AlarmRule, costs: Costs | None) -> dict[str, Any]:
     """Without `costs`, only the figures that each night's record holds."""
     horizon, rows = alarm.horizon, followed.rows
     rows = reliability.with_progress(rows.assign(risk=risk_within(rows, horizon)))
@@ -79,6 +80,7 @@ def track_record(followed: FollowUp, alarm: Alarm, costs: Costs | None) -> dict[
         **{name: counted[name] for name in ("false_alarms", "false_alarms_per_unit_year")},
         **reliability.calibration(rows, horizon),
         **reliability.coverage(rows),
+        "log_loss": _log_loss(rows),
         "open_ended": float(rows.to_high.isna().mean()),
         "drift": reliability.drift(rows, horizon, followed.gap),
     }
@@ -94,7 +96,12 @@ def track_record(followed: FollowUp, alarm: Alarm, costs: Costs | None) -> dict[
     return result | {"verdict": _verdict(result)}
 
 
-def _night(day: Any, rows: pd.DataFrame, alarm: Alarm) -> dict[str, Any]:
+def _log_loss(rows: pd.DataFrame) -> float:
+    horizons = horizons_up_to(rows.cap.min())
+    return Outcomes.from_frame(rows).log_loss(chances_by(rows, np.tile(horizons, (len(rows), 1))), horizons)
+
+
+def _night(day: Any, rows: pd.DataFrame, alarm: AlarmRule) -> dict[str, Any]:
     figures = reliability.calibration(rows, alarm.horizon)
     # Until some unit has outlasted the horizon, only the failures are known.
     observed = figures["observed_risk"] if rows.failed.all() or rows.to_end.max() > alarm.horizon else np.nan

@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
-MARGIN = 0.05  # of an error: smaller differences count as none
-AUC_MARGIN = 0.1  # of the pairs that age alone ranks wrongly
+from rulray.models.judge import LEAST_GAIN, Gain
+
 FEW_FAILURES = 10
 
 
-def verdict(result: dict[str, Any]) -> dict[str, Any]:
-    """From the figures of `evaluate`. Where most lives are censored, the error on those that failed misleads."""
+def verdict(result: dict[str, Any], gain: Gain) -> dict[str, Any]:
+    """From the figures of `evaluate`, and the judge's `gain` over age alone."""
     age, risk, unit = result["age_alone"], result["horizon"], result["rul_unit"]
+    # Where most lives are censored, the error on those that failed misleads.
     if result["censored"] > result["failures"] and risk["auc"] == risk["auc"]:
-        lead = (1 - (1 - risk["auc"] + 1e-3) / (1 - max(age["auc"], 0.5) + 1e-3)) / AUC_MARGIN
         evidence = (
             f"it ranks a unit that fails within {risk['length']:g} {unit} above one that does not "
             f"{risk['auc']:.1%} of the time, against {age['auc']:.1%}"
         )
     else:
-        lead = (1 - result["rmse"] / max(age["rmse"], 1e-12)) / MARGIN
         evidence = f"its RMSE is {result['rmse']:.3g} {unit}, against {age['rmse']:.3g}"
-    judged = "better than" if lead > 1 else "worse than" if lead < -1 else "no better than"
-    sentences = [f"The model is {judged} age alone: {evidence}."]
+    worse = gain.share < -LEAST_GAIN and gain.high < 0
+    judged = "better than" if gain.is_clear else "worse than" if worse else "no better than"
+    change = f"{abs(gain.share):.0%} {'lower' if gain.share >= 0 else 'higher'}"
+    sentences = [f"The model is {judged} age alone: {evidence}, and its log loss is {change}."]
     count, observed = result["failures"], risk["observed_risk"]
     # With a truth file, every unit is known to have lived to its last reading, so too few are seen to fail.
     fair = count >= FEW_FAILURES and "last_reading" not in result
@@ -34,9 +35,10 @@ def verdict(result: dict[str, Any]) -> dict[str, Any]:
         sentences += _on_the_plan(result["maintenance"]["policies"])
     if count < FEW_FAILURES:
         sentences.append(
-            f"With only {count} failure{'s' * (count > 1)} to judge by, these figures are rough."
+            f"With only {count} {'failures' if count > 1 else 'failure'} to judge by, these figures are rough."
         )
-    return {"text": " ".join([*sentences, *result["notes"]]), "sensors_help": bool(lead > 1)}
+    text = " ".join([*sentences, *result["notes"]])
+    return {"text": text, "sensors_help": gain.is_clear, "log_loss_gain": gain.share}
 
 
 def _on_the_plan(policies: dict[str, dict[str, float]]) -> list[str]:

@@ -12,10 +12,9 @@ import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 from rulray.core.errors import RulrayError
-from rulray.engine.local import private_ray
+from rulray.engine.local import environment, private_ray
 
 ON_RAY_FROM = 256 << 20  # bytes of files; less is done before Ray would have started
 ENVIRONMENT = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}  # a worker's report waits for the next check
@@ -48,7 +47,7 @@ def connect(address: str | None = None, needed: bool = True, **local_options: An
         yield
         return
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, ENVIRONMENT))
+        stack.enter_context(environment(ENVIRONMENT))
         stack.enter_context(_quiet())
         options = {"logging_level": logging.CRITICAL, "log_to_driver": False}
         with own_signals():  # Ray's handler prints a stack dump

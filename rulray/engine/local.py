@@ -29,6 +29,18 @@ ENVIRONMENT = {
 }
 
 
+@contextlib.contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """Ray sets variables of its own meanwhile, so the whole environment is put back."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
 def is_private() -> bool:
     return FOLDER in os.environ
 
@@ -40,7 +52,7 @@ def private_ray(**options: Any) -> Iterator[None]:
         # Socket paths must stay under 104 bytes, which rules out a long TMPDIR.
         folder = tempfile.mkdtemp(prefix="rr", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp")
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        stack.enter_context(mock.patch.dict(os.environ, ENVIRONMENT | {FOLDER: folder}))
+        stack.enter_context(environment(ENVIRONMENT | {FOLDER: folder}))
         import ray
         from ray._private import node, ray_constants
 

@@ -6,26 +6,27 @@ import contextlib
 import io
 import logging
 import math
-import os
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import optuna
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search.optuna import OptunaSearch
 
 from rulray.core.errors import DivergedError, RulrayError
 from rulray.core.settings import NAMES
 from rulray.core.storage import Location
 from rulray.engine.cluster import own_signals, quieten
-from rulray.engine.local import is_private
+from rulray.engine.local import environment, is_private
 from rulray.engine.resources import Workers, available
-from rulray.engine.searcher import FamilySearcher
-from rulray.engine.train import RESTARTS, fit, storage
-from rulray.training.rungs import MakeTask, Rungs, error_of
+from rulray.engine.train import RESTARTS, storage
 from rulray.training.space import Space
 from rulray.training.trials import RUNGS, Budget, Trial, log_trials
 
+# From a trial's number and settings to its loss and its RMSE at each rung.
+RunTrial = Callable[[int, dict[str, Any]], Iterator[tuple[float, float]]]
 GPU_PER_TRIAL = 0.25
 DIVERGED = "Training diverged. Give a lower learning_rate."
 ENVIRONMENT = {
@@ -40,42 +41,34 @@ log = logging.getLogger(__name__)
 class _Trainable(tune.Trainable):
     """A step is the training up to the next rung. If its worker is lost, Tune runs the trial again."""
 
-    def setup(self, config: dict[str, Any], shared: tuple[Rungs, Workers] | None = None) -> None:
+    def setup(self, config: dict[str, Any], shared: tuple[RunTrial, int] | None = None) -> None:
         self.shared = shared or self.shared  # type: ignore[has-type]
-        self.errors: list[float] = []
+        self.rungs, self.cpu_seconds = self.shared[0](config["number"], _params(config)), 0.0
+        self.so_far: dict[str, list[float]] = {"losses": [], "errors": []}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
         return True
 
     def step(self) -> dict[str, Any]:
-        rung = len(self.errors)
+        began, rung = time.thread_time(), len(self.so_far["losses"])
         try:
-            histories = self._train(rung)
-        except DivergedError:
-            histories = {self.config["number"]: [{}]}
-        history = histories[self.config["number"]]
-        result = {
-            "rmse": error_of(history),
-            "rung": rung,
-            "trained": [[n, error_of(of)] for n, of in histories.items()],
-        }
-        if result["rmse"] == math.inf:  # the settings' own fault, unlike any other, so the searcher learns it
-            return result | {"budget": 0, "errors": self.errors, "failure": DIVERGED, "done": True}
-        self.errors = [*self.errors, error_of(history)]
-        cpu_seconds = sum(record["cpu_seconds"] for record in history)
-        progress = {"budget": self.shared[0].reduction ** rung, "done": len(self.errors) == len(RUNGS)}
-        return result | progress | {"errors": self.errors, "cpu_seconds": cpu_seconds}
+            loss, error = next(self.rungs)
+        except DivergedError:  # the settings' own fault, unlike any other, so the searcher learns it
+            return self.so_far | {"loss": math.inf, "budget": 0, "failure": DIVERGED, "done": True}
+        self.so_far = {"losses": [*self.so_far["losses"], loss], "errors": [*self.so_far["errors"], error]}
+        self.cpu_seconds += time.thread_time() - began
+        progress = {"budget": self.shared[1] ** rung, "done": rung + 1 == len(RUNGS)}
+        return self.so_far | progress | {"loss": loss, "cpu_seconds": self.cpu_seconds}
 
-    def _train(self, rung: int) -> dict[int, list[dict[str, Any]]]:
-        """The history of this trial, and of any that were trained with it, by number."""
-        (rungs, workers), number, params = self.shared, self.config["number"], _params(self.config)
-        if workers.count > 1:
-            task, run = rungs.make_task(params), rungs.folder / self.trial_id
-            return {number: fit(task, workers, run, lambda _: None, RUNGS[rung]).history}
-        family = {number: params} | dict(self.config["family"])
-        reached = rungs.reach(rung, family, self.config["rivals"][rung - 1])
-        return {each: checkpoint.history for each, checkpoint in reached.items()}
+
+class _Searcher(OptunaSearch):
+    """No trial begins once the time is up. Tune's own limit would also end the trials that are running."""
+
+    deadline = math.inf
+
+    def suggest(self, trial_id: str) -> Any:
+        return self.FINISHED if self._ot_trials and time.time() > self.deadline else super().suggest(trial_id)
 
 
 def _params(config: dict[str, Any]) -> dict[str, Any]:
@@ -83,14 +76,19 @@ def _params(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _record(config: dict[str, Any], result: dict[str, Any], began: float, lost: bool) -> Trial:
-    errors, failure = (
-        list(result.get("errors", [])),
-        "its worker kept failing" if lost else result.get("failure", ""),
-    )
-    state = "failed" if failure else "finished" if len(errors) == len(RUNGS) else "stopped"
+    losses, errors = (list(result.get(name, [])) for name in ("losses", "errors"))
+    failure = "its worker kept failing" if lost else result.get("failure", "")
+    state = "failed" if failure else "finished" if len(losses) == len(RUNGS) else "stopped"
     elapsed = max(result.get("timestamp", began) - began, 0)
     return Trial(
-        config["number"], _params(config), state, errors, result.get("cpu_seconds", 0.0), elapsed, failure
+        config["number"],
+        _params(config),
+        state,
+        losses,
+        errors,
+        result.get("cpu_seconds", 0.0),
+        elapsed,
+        failure,
     )
 
 
@@ -104,7 +102,7 @@ class _Progress(tune.Callback):
 
 
 def search(
-    make_task: MakeTask, space: Space, budget: Budget, workers: Workers, folder: Location
+    run_trial: RunTrial, space: Space, budget: Budget, workers: Workers, folder: Location
 ) -> list[Trial]:
     """Every trial of the search. If it was begun before in `folder`, it goes on."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -114,9 +112,8 @@ def search(
         # The trial only directs its workers. Were it to hold a CPU, they might never get theirs.
         per_trial, at_once = {"memory": 2**20}, available("GPU" if workers.gpu else "CPU") // workers.count
         at_once = max(at_once, 1) + (not is_private())
-    rungs = Rungs(make_task, workers.device, folder / "runs", budget.reduction)
     trainable = tune.with_resources(
-        tune.with_parameters(_Trainable, shared=(rungs, workers)),
+        tune.with_parameters(_Trainable, shared=(run_trial, budget.reduction)),
         tune.PlacementGroupFactory([per_trial]),
     )
     # Trials that wait for room are what makes an autoscaler add nodes.
@@ -124,7 +121,7 @@ def search(
     state = folder / "state"
     # Tune prints a table when a trial is lost, and stdout is for the answer.
     with (
-        mock.patch.dict(os.environ, ENVIRONMENT | waiting),
+        environment(ENVIRONMENT | waiting),
         own_signals(),
         contextlib.redirect_stdout(io.StringIO()),
     ):
@@ -135,10 +132,7 @@ def search(
             tuner = tune.Tuner.restore(path, trainable, restart_errored=True, storage_filesystem=filesystem)
         else:
             state.remove()
-            searcher = FamilySearcher(
-                space, budget, 1 if workers.count > 1 else budget.family_size(workers.gpu)
-            )
-            tuner = _tuner(trainable, searcher, budget, at_once, state)
+            tuner = _tuner(trainable, space, budget, at_once, state)
         grid: Any = tuner.fit()
     results = [result for result in grid if result.config]
     if not results:
@@ -147,12 +141,14 @@ def search(
     return [_record(result.config, result.metrics, began, bool(result.error)) for result in results]
 
 
-def _tuner(
-    trainable: Any, searcher: FamilySearcher, budget: Budget, at_once: int | None, state: Location
-) -> tune.Tuner:
+def _tuner(trainable: Any, space: Space, budget: Budget, at_once: int | None, state: Location) -> tune.Tuner:
     factor = budget.reduction
     last = factor ** (len(RUNGS) - 1)
-    asha = ASHAScheduler("budget", "rmse", "min", max_t=last, grace_period=1, reduction_factor=factor)
+    asha = ASHAScheduler("budget", "loss", "min", max_t=last, grace_period=1, reduction_factor=factor)
+    searcher = _Searcher(
+        space, "loss", "min", sampler=optuna.samplers.TPESampler(seed=space.base.seed, n_startup_trials=6)
+    )
+    searcher.deadline = time.time() + 60 * (math.inf if budget.minutes is None else budget.minutes)
     return tune.Tuner(
         trainable,
         tune_config=tune.TuneConfig(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulray.core.records import Array
+from rulray.core.stored import Array
 
 MOST_CONDITIONS = 24
 MOST_LEVELS = 64  # of one category

@@ -6,67 +6,53 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulray.features.series import carried
-from rulray.fleet.lives import ranges
+from rulray.features import kernel
+from rulray.features.state import Filters, State
 
-POINTS = 64  # means that stand for a history
 CANDIDATES = 48  # onsets tried
 SHAPE = 1.5  # wear grows as this power of the time since its onset
 EVIDENCE = 5.0  # standard errors by which wear must show
+MISFIT = 0.1  # of the distance: no unit wears in just that shape
+# What an exponential mean shows of wear that has grown to 1, by the time that took over the mean's lag.
+_LENGTHS, _BACK = np.geomspace(1e-3, 1e4, 200), np.linspace(0, 1, 401) ** 3
+_RESPONSE = -np.diff(np.exp(-_LENGTHS[:, None] * _BACK)) @ (1 - (_BACK[1:] + _BACK[:-1]) / 2) ** SHAPE
 
 
 @dataclass(frozen=True)
 class Wear:
-    """[lives, ...]; distances are in z-scores."""
+    """[histories, ...]; distances are on the compressed scale of z-scores."""
 
-    baseline: np.ndarray  # [lives, sensors]
-    moved: np.ndarray  # [lives, sensors] the latest level less the baseline
-    age: np.ndarray  # [lives, POINTS] steps
-    path: np.ndarray  # [lives, POINTS] distance covered in the direction of `moved`
-    onset: np.ndarray  # [lives] an age, or NaN where no wear shows
-    distance: np.ndarray  # [lives] at the last reading; 0 where no wear shows
+    moved: np.ndarray  # [histories, sensors] the latest level less the baseline
+    onset: np.ndarray  # an age, or NaN where no wear shows
+    distance: np.ndarray  # at the last reading; 0 where no wear shows
 
-    def curve(self, life: int, age: np.ndarray, last_age: float) -> np.ndarray:
+    def curve(self, history: int, age: np.ndarray, last_age: float) -> np.ndarray:
         """The fitted distance at each age."""
-        if np.isnan(self.onset[life]):
+        if np.isnan(onset := self.onset[history]):
             return np.zeros(len(age))
-        return (
-            self.distance[life]
-            * (np.maximum(age - self.onset[life], 0) / (last_age - self.onset[life])) ** SHAPE
-        )
+        return np.asarray(self.distance[history] * (np.maximum(age - onset, 0) / (last_age - onset)) ** SHAPE)
 
 
-def measure_wear(z: np.ndarray, age: np.ndarray, offsets: np.ndarray, early: int) -> Wear:
-    """`z` is [sensors, readings]; the baseline is the mean of a life's first `early` readings."""
-    first, lengths = offsets[:-1, None], np.diff(offsets)[:, None]
-    z = carried(z, ranges(0 * offsets[:-1], np.diff(offsets)))
-    sums = np.pad(np.cumsum(np.vstack([z, age]), 1, dtype=float), ((0, 0), (1, 0))).T
-
-    def mean(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-        return (sums[first + stop] - sums[first + start]) / np.maximum(stop - start, 1)[..., None]
-
-    baseline = mean(0 * lengths, np.minimum(lengths, early))[:, 0, :-1]
-    moved = mean(np.maximum(lengths - early // 2 - 1, 0), lengths)[:, 0, :-1] - baseline
-    edges = np.arange(POINTS + 1) * lengths // POINTS
-    means, weight = mean(edges[:, :-1], edges[:, 1:]), np.diff(edges).astype(float)
+def measure_wear(state: State, filters: Filters) -> Wear:
+    """Wear that began long ago shows in the slow means as well as the fast ones. Least squares finds how long ago."""
+    sensors, age, lags = state.sensors.astype(float), state.life[:, kernel.AGE], filters.lags
+    away = sensors[..., kernel.MEANS :] - sensors[..., kernel.BASELINE, None]
+    moved = away[..., np.abs(np.log(2 * lags / filters.early)).argmin()]
     direction = moved / (np.linalg.norm(moved, axis=1, keepdims=True) + 1e-12)
-    path, ages = np.einsum("lps,ls->lp", means[..., :-1] - baseline[:, None], direction), means[..., -1]
-
-    # Least squares of a level, then a rise from each candidate onset.
-    last_age = age[offsets[1:] - 1, None]
-    onsets = last_age * np.arange(CANDIDATES) / (CANDIDATES + 2)
-    rise = (
-        np.maximum(ages[:, None] - onsets[..., None], 0) / np.maximum(last_age - onsets, 1e-9)[..., None]
-    ) ** SHAPE
-    rise -= np.einsum("lcp,lp->lc", rise, weight / lengths)[..., None]
-    level = path - (path * weight / lengths).sum(1, keepdims=True)
-    match, size = (
-        np.einsum("lcp,lp->lc", rise, level * weight),
-        np.einsum("lcp,lp->lc", rise**2, weight) + 1e-12,
-    )
+    # The means share their readings, and so their noise. Whitened, they are independent.
+    whiten = np.linalg.inv(
+        np.linalg.cholesky(1 / (lags[:, None] + lags + 1) + 1 / filters.early + np.diag(0.02 / (lags + 1)))
+    ).T
+    path = np.einsum("hsf,hs->hf", away, direction) @ whiten
+    since = (age[:, None] * (1 - np.arange(CANDIDATES) / (CANDIDATES + 2)))[..., None]
+    evenly = since / (1 + SHAPE) / (age[:, None, None] + 1)  # what a mean shows whose memory is not yet full
+    rise = np.maximum(np.interp(since / (lags + 1e-9), _LENGTHS, _RESPONSE), evenly) @ whiten
+    match, size = np.einsum("hcf,hf->hc", rise, path), np.square(rise).sum(2) + 1e-12
     explained = np.maximum(match, 0) ** 2 / size
-    life, best = np.arange(len(path)), explained.argmax(1)
-    noise = ((level**2 * weight).sum(1) - explained[life, best]) / np.maximum((weight > 0).sum(1) - 3, 1)
-    shows = (explained[life, best] > EVIDENCE**2 * np.maximum(noise, 1e-9)) & (lengths[:, 0] > early)
-    distance = np.where(shows, (match / size)[life, best], 0)
-    return Wear(baseline, moved, ages, path, np.where(shows, onsets[life, best], np.nan), distance)
+    best = np.arange(len(age)), explained.argmax(1)
+    unexplained = (np.square(path).sum(1) - (1 + MISFIT) * explained[best]) / (len(lags) - 2)
+    noise = np.maximum(np.square(sensors[..., kernel.ROUGHNESS] * direction).sum(1) * np.pi / 4, unexplained)
+    shows = (explained[best] > EVIDENCE**2 * np.maximum(noise, 1e-9)) & (age > filters.early)
+    return Wear(
+        moved, np.where(shows, age - since[..., 0][best], np.nan), np.where(shows, (match / size)[best], 0)
+    )

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulray.core.errors import RulrayError
+from rulray.core.searching import count_up_to
 from rulray.fleet.clock import DAY, Clock, Night
 from rulray.fleet.events import NO_EVENTS, Events
 from rulray.fleet.failures import Limit, with_failures
@@ -89,7 +90,7 @@ class Cutter:
         life, last_row = code, np.full(len(life_unit), -np.inf)
         unused = None if unused is None else unused[row]
         if len(ended):
-            life = code + np.searchsorted(event_code + 1j * events.time, code + 1j * time)
+            life = code + count_up_to(event_code, events.time, code, time, inclusive=False)
             last_row[life] = time
             unused = (time <= began[life]) | (False if unused is None else unused)
             if self.component:  # a machine runs on without a part that was taken off
@@ -112,6 +113,10 @@ class Cutter:
         offsets = offsets_of((lengths + blank)[kept])
         age, last = self._ages(readings.time, offsets), offsets[1:] - 1
         gap = np.nan_to_num(end[kept] - readings.time[last])
+        if (
+            self.clock.has_dates
+        ):  # an event with only a date ends its day, and that day's reading stands for it
+            gap = np.maximum(gap - (DAY - 1) * (end[kept] % 1e6 == 1e6 - 1), 0)
         # A unit that was running when its log stopped went on, at its usual pace, until it failed.
         ran_on = failed[kept] & (last_row[kept] <= readings.time[last])
         duty = self.clock.duty(age[last], readings.time[last] - readings.time[offsets[:-1]])
@@ -171,7 +176,7 @@ class Cutter:
         if not limits:
             return events
         event_code, known = events.of_units(names)
-        life = code + np.searchsorted(event_code + 1j * known.time, code + 1j * time)
+        life = code + count_up_to(event_code, known.time, code, time, inclusive=False)
         life_unit = np.repeat(names, np.bincount(event_code, minlength=len(names)) + 1)
         idle, down = self.columns.idle(rows), np.zeros(len(row), bool)
         for limit in limits:

@@ -60,7 +60,9 @@ class Events:
         code = pd.Index(names).get_indexer(self.unit)
         order = np.flatnonzero(code >= 0)
         order = order[np.lexsort((~self.failed[order], self.time[order], code[order]))]
-        first = np.unique(code[order] + 1j * self.time[order], return_index=True)[1]
+        first = np.flatnonzero(
+            (np.diff(code[order], prepend=-1) != 0) | (np.diff(self.time[order], prepend=0) != 0)
+        )
         retired = np.logical_or.reduceat(self.retired[order], first)
         return code[order[first]], replace(self.select(order[first]), retired=retired)
 

@@ -175,5 +175,10 @@ class Lives:
             yield self
             return
         starts = np.unique(self.offsets[:-1] // readings, return_index=True)[1]
-        for a, b in zip(starts, [*starts[1:], len(self)]):
-            yield self.pieces(slice(a, b), slice(self.offsets[a], self.offsets[b]), self.lengths[a:b])
+        for first, stop in zip(starts, [*starts[1:], len(self)]):
+            yield self.consecutive(slice(first, stop))
+
+    def consecutive(self, which: slice) -> Lives:
+        """As `select`, with no copy."""
+        first, stop, _ = which.indices(len(self))
+        return self.pieces(which, slice(self.offsets[first], self.offsets[stop]), self.lengths[which])

@@ -8,8 +8,8 @@ from typing import Any
 
 from rulray.core.commit import COMMIT_FILES
 from rulray.core.errors import RulrayError
-from rulray.core.records import Format, from_record, to_record
 from rulray.core.storage import Location
+from rulray.core.stored import Format, from_record, to_record
 from rulray.fleet.clock import Clock
 from rulray.fleet.failures import Limit
 from rulray.fleet.rows import Columns

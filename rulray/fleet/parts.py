@@ -71,7 +71,7 @@ class PartWriter:
         run = code
         if resets is not None:
             log = log.append_column(RESETS, pa.array(resets))
-            run = np.unique(code + 1j * resets, return_inverse=True)[1]
+            run = np.unique(code * (resets.max() + 1) + resets, return_inverse=True)[1]
             order = sort_order(run, time)
         if (np.diff(order) < 0).any():
             log, run = log.take(order), run[order]

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulray.core.errors import RulrayError, some
+from rulray.core.searching import count_up_to
 from rulray.core.storage import Location
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.events import record_times
@@ -30,22 +31,30 @@ def plain_names(names: pd.Series) -> pd.Series:
 @dataclass(frozen=True)
 class Alarms:
     units: pd.Index
-    # For each code, sorted: the index into `units`, plus the time as the imaginary part.
-    raised: dict[str, np.ndarray]
+    raised: dict[
+        str, tuple[np.ndarray, np.ndarray]
+    ]  # for each code, in order: the index into `units`, and the time
 
     @classmethod
     def of(cls, table: pa.Table, clock: Clock, timezone: str | None, where: object) -> Alarms:
         time, day_end = record_times(table, clock, timezone, where, "alarms")
         unit, units = pd.factorize(table["unit"].to_pandas())
         # With a date alone, no reading of that day may know of the alarm, unless it stands for the whole day.
-        keys = pd.Series(unit + 1j * (time if clock.step >= DAY else day_end))
-        codes = plain_names(table["code"].to_pandas())
-        return cls(units, {str(code): np.unique(own.to_numpy()) for code, own in keys.groupby(codes)})
+        rows = pd.DataFrame({"unit": unit, "time": time if clock.step >= DAY else day_end})
+        rows = (
+            rows.assign(code=plain_names(table["code"].to_pandas()))
+            .drop_duplicates()
+            .sort_values(["unit", "time"])
+        )
+        return cls(
+            units,
+            {str(code): (own.unit.to_numpy(), own.time.to_numpy()) for code, own in rows.groupby("code")},
+        )
 
     def counts(self, code: str, unit: np.ndarray, since: np.ndarray, until: np.ndarray) -> np.ndarray:
         """Those after `since` [..., n] and up to `until` [n], of each `unit` [n] (an index into `units`)."""
-        keys = self.raised.get(code, np.empty(0, complex))
-        before, by_then = (np.searchsorted(keys, unit + 1j * at, "right") for at in (since, until))
+        raised = self.raised.get(code, (np.empty(0, int), np.empty(0)))
+        before, by_then = (count_up_to(*raised, unit, time) for time in (since, until))
         return np.maximum(by_then - before, 0)
 
 

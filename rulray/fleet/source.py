@@ -23,9 +23,9 @@ from rulray.fleet.manifest import PART, Manifest
 from rulray.fleet.pieces import Piece, Reader
 from rulray.fleet.records import Records
 from rulray.fleet.rows import FILE_ROWS, Columns
+from rulray.readers.events import read_events
 from rulray.readers.layout import ROW, Layout
 from rulray.readers.numbers import unit_names
-from rulray.readers.records import read_events
 from rulray.readers.sources import find_files
 
 BATCH_BYTES = 16 << 20  # of files, for one task

@@ -11,7 +11,7 @@ import pyarrow as pa
 from rulray.core.errors import RulrayError
 from rulray.fleet.clock import Clock, Night
 from rulray.fleet.source import Fleet
-from rulray.forecasting.outlook import Outlook
+from rulray.forecasting.outlook import Projection
 from rulray.forecasting.units import UnitSeries
 
 EARLY_STEPS = 5
@@ -19,7 +19,7 @@ CONFIRMING = 3  # readings in a row past the limit leave no doubt
 
 
 @dataclass(frozen=True)
-class Limit:
+class Threshold:
     value: float
     direction: str | None = None  # the side on which a unit has failed
 
@@ -27,10 +27,12 @@ class Limit:
         if self.direction not in (None, "above", "below"):
             raise RulrayError(f"--direction cannot be {self.direction}. Give above or below.")
 
-    def facing(self, units: Sequence[UnitSeries]) -> Limit:
+    def facing(self, units: Sequence[UnitSeries]) -> Threshold:
         """Machines start healthy, so the bad side is the one that most of them did not start on."""
         starts = [np.nanmedian(unit.series.values[:EARLY_STEPS]) for unit in units if unit.series]
-        return Limit(self.value, self.direction or ("above" if np.median(starts) <= self.value else "below"))
+        return Threshold(
+            self.value, self.direction or ("above" if np.median(starts) <= self.value else "below")
+        )
 
 
 def steps_until(now: float, path: np.ndarray, limit: float) -> float:
@@ -42,7 +44,7 @@ def steps_until(now: float, path: np.ndarray, limit: float) -> float:
     return float(step and step - (values[step] - limit) / (values[step] - values[step - 1]))
 
 
-def time_until(outlook: Outlook, limit: Limit) -> tuple[np.ndarray, float]:
+def time_until(outlook: Projection, limit: Threshold) -> tuple[np.ndarray, float]:
     """From the last step to the limit: the forecast, the soonest and the latest [3]; and to the horizon."""
     sign, path, grid = 1 if limit.direction == "above" else -1, outlook.path, outlook.grid
     bar, read = sign * limit.value, sign * outlook.history[np.isfinite(outlook.history)]
@@ -59,7 +61,7 @@ def time_until(outlook: Outlook, limit: Limit) -> tuple[np.ndarray, float]:
     return np.interp(steps, whole, times, right=np.inf), times[-1]
 
 
-def rul_rows(units: Sequence[UnitSeries], limit: Limit, clock: Clock, source: Fleet) -> pa.Table:
+def rul_rows(units: Sequence[UnitSeries], limit: Threshold, clock: Clock, source: Fleet) -> pa.Table:
     """The RUL table's columns. RUL is in an imported fleet's unit of time, or else in the usual step."""
     from rulray.scoring.stale import mark_stale  # it loads torch, which takes seconds
 

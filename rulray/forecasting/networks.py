@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from rulray.core.errors import RulrayError
-from rulray.forecasting.saved import Base, Design
+from rulray.forecasting.saved import Base, ForecastDesign
 
 BATCH = 64
 LEARNING_RATE = 5e-3
@@ -16,10 +16,10 @@ PATIENCE = 150  # batches with no gain on the held-back windows
 MOST_BATCHES = 2000
 
 
-class Network(nn.Module):
+class ForecastNetwork(nn.Module):
     """Windows [n, lags] to [n, outputs], through a body of `hidden` features and a linear head."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: ForecastDesign) -> None:
         super().__init__()
         recurrent = design.method == "lstm"
         self.body = (
@@ -49,10 +49,10 @@ class Network(nn.Module):
         return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
 
 
-def build(design: Design, seed: int, base: Base | None = None) -> Network:
+def build(design: ForecastDesign, seed: int, base: Base | None = None) -> ForecastNetwork:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        network = Network(design)
+        network = ForecastNetwork(design)
     if base:
         kept = {
             n: torch.tensor(w) for n, w in base.network.weights.items() if not (base.new_head and "head" in n)
@@ -67,7 +67,7 @@ def build(design: Design, seed: int, base: Base | None = None) -> Network:
 
 
 def train(
-    network: Network,
+    network: ForecastNetwork,
     windows: np.ndarray,
     targets: np.ndarray,
     seed: int,

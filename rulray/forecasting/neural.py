@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rulray.core.errors import RulrayError
-from rulray.forecasting.networks import Network, build, train
+from rulray.forecasting.networks import ForecastNetwork, build, train
 from rulray.forecasting.path import Path, extend, interval, need, spread_of
-from rulray.forecasting.saved import Base, Design, SavedNetwork
+from rulray.forecasting.saved import Base, ForecastDesign, SavedNetwork
 from rulray.forecasting.settings import ForecastSettings
 from rulray.forecasting.structure import needs_difference, needs_log
 from rulray.forecasting.transforms import LONG_SEASON, Steps, Transform
@@ -40,14 +40,14 @@ def neural(
     unseen = len(pairs) - held.start + design.outputs - 1
     origins = np.unique(np.linspace(len(levels) - unseen, len(levels) - 1, MOST_ORIGINS).astype(int))
 
-    def ahead(network: Network, known: np.ndarray, starts: np.ndarray, count: int) -> np.ndarray:
+    def ahead(network: ForecastNetwork, known: np.ndarray, starts: np.ndarray, count: int) -> np.ndarray:
         """[starts, count] levels from position `start` on, given those before it."""
         inputs = sliding_window_view(steps.apply(known), design.lags)[
             starts - design.lags - design.difference
         ]
         return steps.undo(network.ahead(inputs, count), known[starts - 1])
 
-    def spread(network: Network) -> np.ndarray:
+    def spread(network: ForecastNetwork) -> np.ndarray:
         count = min(settings.horizon, unseen, MOST_ORIGINS)
         truth = np.append(levels, np.nan)[np.minimum(origins[:, None] + np.arange(count), len(levels))]
         return extend(spread_of(ahead(network, levels, origins, count) - truth), settings.horizon)
@@ -78,7 +78,7 @@ def neural(
     return path.mapped(lambda future: transform.undo(future, len(values)))
 
 
-def _design(values: np.ndarray, settings: ForecastSettings, base: Base | None) -> Design:
+def _design(values: np.ndarray, settings: ForecastSettings, base: Base | None) -> ForecastDesign:
     outputs = settings.horizon if settings.strategy == "direct" else 1
     if base:
         design = base.network.design
@@ -93,4 +93,6 @@ def _design(values: np.ndarray, settings: ForecastSettings, base: Base | None) -
     log = needs_log(values) if settings.log is None else settings.log
     difference = needs_difference(values) if settings.difference is None else settings.difference
     lags = settings.lags or max(1, min(max(12, season if season <= LONG_SEASON else 0), len(values) // 3))
-    return Design(settings.method, settings.hidden or HIDDEN[settings.method], lags, outputs, log, difference)
+    return ForecastDesign(
+        settings.method, settings.hidden or HIDDEN[settings.method], lags, outputs, log, difference
+    )

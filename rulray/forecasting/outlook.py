@@ -35,7 +35,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Projection:
     history: np.ndarray  # [steps] what the method saw, NaN in gaps
     grid: Grid  # its `last` is the end of `history`
     path: Path
@@ -49,7 +49,7 @@ class Outlook:
         return self.grid.times(np.arange(1, len(self.path.forecast) + 1))
 
 
-def look_ahead(series: Series, request: Request) -> Outlook:
+def look_ahead(series: Series, request: Request) -> Projection:
     settings, values, grid, actual = request.settings, series.values, series.grid, None
     if request.holdout:
         need(values, settings.horizon + 2, f"holding out {settings.horizon} steps")
@@ -70,7 +70,7 @@ def look_ahead(series: Series, request: Request) -> Outlook:
             backtests = {settings.method: backtest(values, settings, request.base)}
     season = settings.season or 1
     holdout = None if actual is None else measure(values, actual, [path], season)
-    return Outlook(values, grid, path, season, backtests, actual, holdout)
+    return Projection(values, grid, path, season, backtests, actual, holdout)
 
 
 def _season(values: np.ndarray, grid: Grid, settings: ForecastSettings) -> int:

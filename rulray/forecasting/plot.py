@@ -14,7 +14,7 @@ from rulray.core.errors import RulrayError
 from rulray.core.outputs import claim_file
 from rulray.core.storage import Location
 from rulray.forecasting.diagnosis import Diagnosis
-from rulray.forecasting.outlook import Outlook
+from rulray.forecasting.outlook import Projection
 from rulray.forecasting.units import UnitSeries
 
 MARK = "rulray forecast"
@@ -53,7 +53,7 @@ def write_plot(
     file.write_bytes(content.getvalue())
 
 
-def _draw_forecast(axes: Axes, outlook: Outlook, limit: float | None) -> None:
+def _draw_forecast(axes: Axes, outlook: Projection, limit: float | None) -> None:
     path = outlook.path
     history = outlook.history[-max(150, 4 * len(path.forecast)) :]
     times = outlook.grid.times(np.arange(1 - len(history), len(path.forecast) + 1))

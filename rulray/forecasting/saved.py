@@ -14,8 +14,8 @@ from safetensors import SafetensorError
 from rulray.core.commit import commit
 from rulray.core.errors import RulrayError
 from rulray.core.outputs import claim_folder
-from rulray.core.records import Format, from_record, to_record
 from rulray.core.storage import Location
+from rulray.core.stored import Format, from_record, to_record
 from rulray.forecasting.settings import NETWORKS, ForecastSettings
 
 WHAT = "forecast network"
@@ -25,7 +25,7 @@ WEIGHTS = r"weights-[0-9a-f]{16}\.safetensors"
 
 
 @dataclass(frozen=True)
-class Design:
+class ForecastDesign:
     """What the weights depend on. Scaling is not here: it is fitted to each series."""
 
     method: str
@@ -38,7 +38,7 @@ class Design:
 
 @dataclass(frozen=True)
 class SavedNetwork:
-    design: Design
+    design: ForecastDesign
     weights: dict[str, np.ndarray]
     spread: np.ndarray  # [steps ahead] of its errors on unseen data, in standard deviations of the series
 
@@ -68,7 +68,7 @@ class SavedNetwork:
             raise RulrayError(f"{folder} is not a {WHAT}. Make one with `rulray forecast --save`.")
         record = FORMAT.open((folder / RECORD).read_json(), folder / RECORD)
         try:
-            design, spread = from_record(Design, record["design"]), np.array(record["spread"], float)
+            design, spread = from_record(ForecastDesign, record["design"]), np.array(record["spread"], float)
             ForecastSettings(design.outputs, hidden=design.hidden, lags=design.lags)
             if (
                 design.method not in NETWORKS

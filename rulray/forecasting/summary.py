@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from rulray.core.errors import some
 from rulray.forecasting.backtest import Errors
-from rulray.forecasting.crossing import Limit
+from rulray.forecasting.crossing import Threshold
 from rulray.forecasting.diagnosis import Diagnosis
-from rulray.forecasting.outlook import AFRESH, AS_SAVED, TUNED, Outlook
+from rulray.forecasting.outlook import AFRESH, AS_SAVED, TUNED, Projection
 from rulray.forecasting.units import UnitSeries
 
 Summary = tuple[dict[str, Any], list[str]]  # a JSON object, and lines of text
@@ -66,7 +66,7 @@ def _fleet_summary(units: Sequence[UnitSeries], sensor: str) -> Summary:
     return {"methods": dict(methods), "status": dict(statuses)}, lines
 
 
-def error_summary(outlooks: Sequence[Outlook]) -> Summary:
+def error_summary(outlooks: Sequence[Projection]) -> Summary:
     """For a fleet, the mean over the units where each measure is defined."""
     result: dict[str, Any] = {}
     lines = []
@@ -91,7 +91,7 @@ def error_summary(outlooks: Sequence[Outlook]) -> Summary:
     return result, lines
 
 
-def limit_summary(rows: pa.Table, limit: Limit) -> Summary:
+def limit_summary(rows: pa.Table, limit: Threshold) -> Summary:
     crossing = rows.filter(pc.and_not(pc.is_finite(rows["rul"]), rows["at_least"])).sort_by("rul")
     side = f"{limit.direction} {limit.value:g}".capitalize()
     lines = ["", f"{side} within the horizon: {len(crossing):,} of {len(rows):,} units"]

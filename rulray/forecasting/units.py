@@ -11,7 +11,7 @@ from rulray.core.errors import RulrayError
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 from rulray.forecasting.grid import Grid, Series, to_series
-from rulray.forecasting.outlook import Outlook, Request, look_ahead
+from rulray.forecasting.outlook import Projection, Request, look_ahead
 from rulray.forecasting.path import UnfitError
 
 SILENT_STEPS = 5  # a sensor that stopped longer than this before its unit did is dead
@@ -28,7 +28,7 @@ class UnitSeries:
     series: Series | None
     status: str = "ok"
     detail: str = ""
-    outlook: Outlook | None = None
+    outlook: Projection | None = None
 
 
 @dataclass(frozen=True)

@@ -1,57 +1,76 @@
-"""What age alone says: the training fleet's survival curve, with no sensor read."""
+"""What age alone says: the fleet's survival curve, with no sensor read. Models, evaluation and the plan share it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from rulray.core.records import Array
+from rulray.core.stored import Array
 from rulray.features.lifetimes import outlasted, survival
-from rulray.models.curve import Curve
 
 POINTS = 200
+BANDWIDTH = 0.35  # of the usual one for smoothing so many values
 
 
 @dataclass(frozen=True)
 class AgeCurve:
-    longest: float  # steps: the longest life seen
-    hazard: Array  # [POINTS + 1] cumulative, at even ages from 0 to `longest`
-    rate: float  # the hazard per step beyond that
+    age: Array  # rising; the last is that of the longest life seen
+    alive: Array  # the chance of lasting beyond each
 
     @classmethod
     def of_lives(cls, lives: pd.DataFrame) -> AgeCurve:
-        return cls.of(*(lives[name].to_numpy() for name in ("span", "failed", "entry")))
+        return cls.fit(*(lives[name].to_numpy() for name in ("span", "failed", "entry")))
 
     @classmethod
-    def of(cls, span: np.ndarray, failed: np.ndarray, entry: np.ndarray | float = 0.0) -> AgeCurve:
-        """The Kaplan-Meier curve with its steps smoothed, so that no age is called safe for lack of a failure."""
-        longest = max(float((entry + span).max()), 1.0)
+    def fit(cls, span: np.ndarray, failed: np.ndarray, entry: np.ndarray | float = 0.0) -> AgeCurve:
+        """The Kaplan-Meier curve with its steps smoothed, so that no age is called safe for lack of a failure.
+
+        Times are in steps.
+        """
+        ages = max(float((entry + span).max()), 1.0) * (np.arange(1, POINTS + 1) / POINTS) ** 1.5
         if not failed.any():
-            return cls(longest, np.zeros(POINTS + 1), 0.0)
+            return cls(ages, np.ones(POINTS))
         times, alive = survival(outlasted(span, failed), failed, entry)
         mass, edges = np.histogram(np.log1p(times), 1000, weights=-np.diff(alive, prepend=1))
         logs = np.log1p((entry + span)[failed])
         spread = min(logs.std(), np.subtract(*np.quantile(logs, [0.75, 0.25])) / 1.34)
-        width = max(0.35 * spread * len(logs) ** -0.2, 0.01)
-        apart = np.log1p(np.linspace(0, longest, POINTS + 1))[:, None] - (edges[1:] + edges[:-1]) / 2
-        hazard = -np.log(np.maximum(1 - (1 + np.tanh(apart / width / 2)) / 2 @ mass, 1e-9))
-        late = (hazard[-1] - hazard[-1 - POINTS // 10]) / (longest / 10)
-        return cls(longest, hazard - hazard[0], float(max(late, failed.sum() / max(span.sum(), 1))))
+        width = max(BANDWIDTH * spread * len(logs) ** -0.2, 0.01)
+        apart = np.log1p(np.append(0, ages))[:, None] - (edges[1:] + edges[:-1]) / 2
+        smoothed = np.maximum(1 - (1 + np.tanh(apart / width / 2)) / 2 @ mass, 1e-9)
+        return cls(ages, smoothed[1:] / smoothed[0])
 
-    def outlived(self, age: np.ndarray) -> np.ndarray:
-        """From 0 to 1, as a unit outlives every life of the training fleet."""
-        return np.clip(5 * (age / self.longest - 1), 0, 1)
+    @classmethod
+    def from_record(cls, record: dict[str, list[float]], unit: float = 1.0) -> AgeCurve:
+        """With ages in multiples of `unit`."""
+        return cls(np.array(record["age"]) / unit, np.array(record["alive"]))
 
-    def curve(self, age: np.ndarray, edges: np.ndarray, cap: float) -> Curve:
-        """For units that have reached each `age`. It and the `cap` are in steps."""
+    def record(self, unit: float) -> dict[str, list[float]]:
+        """As a night's record holds it. `unit` is a step in the unit of RUL."""
+        return {"age": (self.age * unit).round(6).tolist(), "alive": self.alive.round(9).tolist()}
 
-        def hazard(at: np.ndarray) -> np.ndarray:
-            place = np.minimum(at / self.longest, 1) * POINTS
-            index = np.minimum(place.astype(int), POINTS - 1)
-            seen = self.hazard[index] + (place - index) * np.diff(self.hazard)[index]
-            return seen + self.rate * np.maximum(at - self.longest, 0)
+    @property
+    def lived(self) -> np.ndarray:
+        """The mean time run up to each age."""
+        return np.cumsum(np.diff(self.age, prepend=0) * np.append(1, self.alive[:-1]))
 
-        age = np.maximum(age - 0.5, 0)[:, None]
-        return Curve.of(-np.expm1(hazard(age) - hazard(age + edges * cap)), edges, 1 / cap)
+    @cached_property
+    def _hazard(self) -> tuple[np.ndarray, np.ndarray]:
+        """Ages, and the cumulative hazard at each. Beyond the longest life it goes on at its late or its mean rate."""
+        ages, hazard = np.append(0, self.age), -np.log(np.maximum(np.append(1, self.alive), 1e-9))
+        longest = max(ages[-1], 1e-9)
+        late = (hazard[-1] - np.interp(0.9 * longest, ages, hazard)) / (0.1 * longest)
+        rate = max(late, (1 - self.alive[-1]) / max(self.lived[-1], 1e-9))
+        return np.append(ages, (1 + 1e4) * longest), np.append(hazard, hazard[-1] + rate * 1e4 * longest)
+
+    def chance_within(self, age: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """[units, times] of failing, for units that have reached each `age`."""
+        ages, which = np.unique(age, return_inverse=True)
+        now, then = (np.interp(ages[:, None] + ahead, *self._hazard) for ahead in (0, times))
+        return np.asarray(-np.expm1(now - then))[which]
+
+    def below(self, inputs: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """As an estimator. A unit that is read at some age has lasted into the step before it."""
+        return self.chance_within(np.maximum(inputs[:, 0].astype(float) - 0.5, 0), times).astype(np.float32)

@@ -1,137 +1,78 @@
-"""From what the network, its companions and age each say to one calibrated survival curve.
-
-All of it happens to the curve's log odds of having failed, which can be moved and scaled and still rise.
-"""
+"""From each estimator's survival curve to one: a weighted sum of their log odds, blurred along time."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from rulray.core.records import Array
-from rulray.models.curve import Curve, mean_of
+from rulray.models.curve import BINS
 
-TAIL = 0.05  # on each side of the interval
 FEWEST_UNITS = 9  # failed units; with fewer, nothing can be known of a chance of one in ten
-STAGES = (0.1, 0.5, 0.95)  # of `Calibration.scale`: near failure, wearing, sound
-REGIMES = 3  # whole histories, those with blanks and those with outages are each calibrated on their own
-SUREST = 16.0  # log odds
+LEAST = 1e-6  # chance
+_PLACES = torch.linspace(0, 1, BINS + 1)  # of the curve's edges, on the scale of the root of time
+_MIDDLES = (_PLACES[1:] + _PLACES[:-1]) / 2
 
 
-def log_odds(chance: np.ndarray) -> np.ndarray:
-    least = np.exp(-SUREST)
-    return np.log((chance + least) / (np.maximum(1 - chance, 0) + least))
+def log_odds(below: np.ndarray) -> Tensor:
+    chance = torch.from_numpy(below).float()
+    return ((chance + LEAST) / ((1 - chance).clamp(min=0) + LEAST)).log()
 
 
-def chance_of(odds: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(odds / 2)) / 2
+def along_time(ends: Tensor) -> Tensor:
+    """[..., BINS] from values [..., 2] for the present and for the cap. Most of the change comes early."""
+    return torch.lerp(ends[..., :1], ends[..., 1:], _PLACES[1:].sqrt())
 
 
-@dataclass(frozen=True)
-class Opinions:
-    """Of the same readings, with times as shares of the cap."""
+def blur_matrix(far: Tensor, least: Tensor) -> Tensor:
+    """[BINS, BINS] the chance that a failure in each bin is moved to before the end of each."""
+    width = ((far * _MIDDLES) ** 2 + least**2 + 1e-8).sqrt()
+    beyond = torch.sigmoid((_MIDDLES[:, None] - _PLACES) / width[:, None])
+    return 1 - beyond[:, 1:] / beyond[:, :1]
 
-    network: Curve
-    by_age: Curve
-    risk: np.ndarray  # [readings] the risk trees' score
-    lives: np.ndarray  # [readings, companions]
-    doubt: np.ndarray  # [readings, 2] from 0 to 1: for blanks, and for outages
 
-    def terms(self) -> list[np.ndarray]:
-        """What the log odds [readings, edges after the first] are a weighted sum of."""
-        curves = [log_odds(curve.below[:, 1:]) for curve in (self.network, self.by_age)]
-        return [*curves, self.risk[:, None], np.ones((1, 1))]
+def pooled(odds: list[Tensor], weights: Tensor, bias: Tensor, blur: Tensor) -> Tensor:
+    """[readings, BINS] the chance of failing before the end of each bin, from each estimator's `odds` of that.
 
-    def points(self) -> np.ndarray:
-        """[readings, 2 + companions]. Age has the less say the nearer the sensors show failure to be."""
-        network, by_age = self.network.point, self.by_age.point
-        say = np.minimum(network / np.maximum(by_age, 1e-9), 1)
-        return np.column_stack([network, network + say * (by_age - network), self.lives])
+    `weights` are [estimators, BINS], `bias` is [BINS], and `blur` is from `blur_matrix`.
+    """
+    total = bias.expand_as(odds[0])
+    for weight, own in zip(weights, odds):
+        total = torch.addcmul(total, weight, own)
+    below = torch.sigmoid(total).cummax(1).values
+    return below.diff(dim=1, prepend=below.new_zeros(len(below), 1)) @ blur
 
 
 @dataclass(frozen=True)
 class Calibration:
-    units: int  # held-out units with a failure
-    pooling: Array  # the weight of each of `Opinions.terms`
-    # Where most lives are seen to their end, the curve is also moved to a blend of the points, and its tails set.
-    blend: Array | None = None  # [REGIMES, points]
-    tails: Array | None = None  # [REGIMES, STAGES, low or high] factors on the log odds
-    scale: float = 1.0  # share of the cap
-    thinning: float = 1.0  # a factor on the log odds below the interval, on which a plan acts
-    kind: Literal["pooled"] = "pooled"
+    """A pair of numbers is for the present and for the cap."""
+
+    weights: dict[str, tuple[float, float]]  # by estimator
+    bias: tuple[float, float] = (0.0, 0.0)
+    far: float = 0.0  # the blur, as a share of the root of the time ahead
+    least: float = 0.0  # and of the root of the cap
+    units: int = 0  # held-out units with a failure
 
     @property
     def is_informed(self) -> bool:
         return self.units >= FEWEST_UNITS
 
-    def pooled(self, opinions: Opinions) -> np.ndarray:
-        return np.sum(np.broadcast_arrays(*(w * term for w, term in zip(self.pooling, opinions.terms()))), 0)
+    def share(self, name: str) -> float:
+        """One estimator's part of all the weight."""
+        return sum(self.weights.get(name, ())) / sum(map(sum, self.weights.values()))
 
-    def blended(self, opinions: Opinions) -> np.ndarray:
-        assert self.blend is not None
-        return (opinions.points() * (regimes(opinions.doubt) @ self.blend)).sum(1)
+    @cached_property
+    def _numbers(self) -> tuple[Tensor, Tensor, Tensor]:
+        weights, bias, far, least = map(
+            torch.tensor, (list(self.weights.values()), self.bias, self.far, self.least)
+        )
+        return along_time(weights), along_time(bias), blur_matrix(far, least)
 
-    def cells(self, point: np.ndarray, doubt: np.ndarray) -> np.ndarray:
-        """[readings, REGIMES, STAGES] how far each reading belongs to each; in parts, so that no answer jumps."""
-        stages = np.stack([np.interp(point / self.scale, STAGES, row) for row in np.eye(len(STAGES))], 1)
-        return regimes(doubt)[:, :, None] * stages[:, None]
-
-    def curve(self, opinions: Opinions, step: float) -> Curve:
-        """`step` is a share of the cap."""
-        odds, edges = self.pooled(opinions), opinions.network.edges
-        if self.blend is not None:
-            point = self.blended(opinions)
-            odds = _moved(odds, point, edges, step)
-            if self.tails is not None:
-                low, high = np.einsum("nrs,rst->tn", self.cells(point, opinions.doubt), self.tails)[..., None]
-                odds = _moved(odds * np.where(odds < 0, low, high), point, edges, step)
-                odds = thinned(odds, self.thinning)
-        return Curve.of(np.pad(chance_of(odds), ((0, 0), (1, 0))), edges, step)
-
-    def interval(self, curve: Curve, step: float, pretrained: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """A curve with a `pretrained` part has learnt its width from simulated fleets."""
-        if not (self.is_informed or pretrained):
-            return np.zeros_like(curve.point), np.ones_like(curve.point)
-        low, high = curve.times(step, np.array([TAIL, 1 - TAIL])).T
-        return np.minimum(low, curve.point), np.maximum(high, curve.point)
-
-
-def mixed(curve: Curve, other: Curve, weight: float, step: float) -> Curve:
-    """With `other`, which has that `weight`: halfway between their mean chances and their mean log odds.
-
-    Mean chances give a wide interval wherever the two disagree. Mean log odds alone would let either silence the
-    other's warning of a sudden failure.
-    """
-    chances, shares = np.stack([curve.below[:, 1:], other.below[:, 1:]], -1), np.array([1 - weight, weight])
-    below = (chances @ shares + chance_of(log_odds(chances) @ shares)) / 2
-    return Curve.of(np.pad(below, ((0, 0), (1, 0))), curve.edges, step)
-
-
-def thinned(odds: np.ndarray, factor: float) -> np.ndarray:
-    return odds + (factor - 1) * np.minimum(odds - np.log(TAIL / (1 - TAIL)), 0)
-
-
-def regimes(doubt: np.ndarray) -> np.ndarray:
-    """[readings, REGIMES] how far each reading belongs to each."""
-    blanks, outages = doubt.T
-    return np.stack([(1 - blanks) * (1 - outages), blanks * (1 - outages), outages], 1)
-
-
-def _moved(odds: np.ndarray, point: np.ndarray, edges: np.ndarray, step: float) -> np.ndarray:
-    """Plus what gives each curve the mean `point`: Newton's method, kept within a shrinking bracket."""
-    whole = mean_of(np.zeros(len(edges)), edges, step)
-    lost = (whole - mean_of(np.eye(len(edges)), edges, step))[1:]  # the mean is linear in the chances
-    wanted = np.clip(whole - point, 1e-6, lost.sum() - 1e-6)
-    shift, low, high = np.zeros(len(odds)), np.full(len(odds), -SUREST), np.full(len(odds), SUREST)
-    against = np.exp(-odds.clip(-600, 600))
-    for _ in range(8):
-        chance = 1 / (1 + against * np.exp(-shift)[:, None])
-        now = np.maximum(chance @ lost, 1e-12)
-        low, high = np.where(now < wanted, shift, low), np.where(now < wanted, high, shift)
-        guess = shift + np.log(wanted / now) * now / np.maximum((chance * (1 - chance)) @ lost, 1e-12)
-        shift, before = np.where((guess >= low) & (guess <= high), guess, (low + high) / 2), shift
-        if np.abs(shift - before).max(initial=0) < 1e-6:  # the next step would be about its square
-            break
-    return odds + shift[:, None]
+    def below(self, curves: dict[str, np.ndarray]) -> np.ndarray:
+        """[readings, edges] from each estimator's chances of failing before the end of each bin."""
+        below = np.zeros((len(next(iter(curves.values()))), BINS + 1))
+        below[:, 1:] = pooled([log_odds(curves[name]) for name in self.weights], *self._numbers).clamp(0, 1)
+        return np.maximum.accumulate(below, 1)

@@ -1,115 +1,129 @@
-"""The default network: causal, dilated and fully convolutional."""
+"""The default network. It convolves each history's trends along their axis of time scales, from fast to slow."""
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rulray.core.settings import TrainConfig
-from rulray.models.layers import Dense, Network, NetworkSpec, Shape
+from rulray.features.encoding import CHANNELS, FIELDS, encode, fit_encoding, rescaled
+from rulray.features.inputs import AGES, TRENDS, InputLayout
+from rulray.models.layers import OUTPUTS, Dense, Network, NetworkSpec, Shape, matched
 
-MOST_BLOCKS = 4
-RECEPTIVE_FIELD = 0.9  # of the median life
-LONGEST_FIELD = 4096  # readings; it bounds the nightly state
-
-
-def receptive_positions(kernel: int, blocks: int) -> int:
-    return 1 + (kernel - 1) * (2**blocks - 1)
-
-
-def _field(config: TrainConfig, life: float) -> tuple[int, int, int]:
-    """What comes nearest to seeing `sequence_length` readings."""
-    readings = config.sequence_length or int(min(max(RECEPTIVE_FIELD * life, 31), LONGEST_FIELD))
-    kernel = config["kernel_size"]
-    blocks = max(b for b in range(1, MOST_BLOCKS + 1) if b == 1 or receptive_positions(kernel, b) <= readings)
-    positions = receptive_positions(kernel, blocks)
-    return positions, max(1, round(readings / positions)), blocks
-
-
-class Block(nn.Module):
-    def __init__(self, members: int, channels: int, kernel: int, dropout: float) -> None:
-        super().__init__()
-        self.kernel = kernel
-        self.keep = nn.Buffer(torch.full((members, 1, 1, 1), 1 - dropout), persistent=False)
-        self.convolve = Dense(members, kernel * channels, channels)
-        self.mix = Dense(members, channels, channels)
-
-    def forward(self, h: Tensor, dilation: int, stride: int) -> Tensor:
-        # The first position lies before the history starts, so it stands for all earlier ones.
-        before = h[:, :, :1].expand(-1, -1, (self.kernel - 1) * dilation, -1)
-        padded, length = torch.cat([before, h], 2), h.shape[2]
-        taps = [
-            padded[:, :, k * dilation + stride - 1 : k * dilation + length : stride]
-            for k in range(self.kernel)
-        ]
-        u = F.gelu(self.convolve(torch.cat(taps, -1)))
-        if self.training:
-            # Whole channels: neighbouring positions would make up for single values.
-            kept = torch.rand(*u.shape[:2], 1, u.shape[3], device=u.device) < self.keep
-            u = u * (kept / self.keep).to(u.dtype)
-        return self.mix(u) + (h if stride == 1 else h[:, :, stride - 1 :: stride])
-
-    def halve(self, h: Tensor) -> Tensor:
-        """Every other output, counted from the last: all that the next block reads."""
-        channels = h.shape[3]
-        taps = h.flatten(2).unfold(2, self.kernel * channels, 2 * channels)
-        return self.mix(F.gelu(self.convolve(taps))).add_(h[:, :, self.kernel - 1 :: 2])
+GATE_PACE = 5.0  # times that of the weights, at which gates are learnt
 
 
 class CausalNetwork(Network):
-    """Block i has dilation 2**i. Neighbouring outputs teach the same, so training computes every other."""
+    """In training, each input passes a gate that adds noise, and a clearer signal has its price.
 
-    stride = 2
+    So the network keeps a precise sensor precise, and cannot afford to tell a few units apart by the rest.
+    """
 
-    def __init__(self, shape: Shape, positions: int, inputs: tuple[int, int], outputs: int) -> None:
-        super().__init__()
-        self.members, channels = shape.members, shape.channels
-        self.stem = Dense(self.members, inputs[0], channels)
+    def __init__(self, shape: Shape, layout: InputLayout) -> None:
+        super().__init__(shape, layout)
+        members, channels, width = shape.members, shape.channels, 8 * shape.channels // 3
+        self.kernel, self.dropout, self.sensors = shape.kernel, shape.dropout, len(layout.sensors)
+        self.present = len(layout.names) - len(TRENDS) * self.sensors  # inputs that are not trends
+        self.encoding = nn.Buffer(torch.zeros(len(layout.names), FIELDS))
+        self.gates = nn.Parameter(torch.zeros(members, len(layout.names)))
+        self.stem = Dense(members, CHANNELS * self.sensors, channels)
         self.blocks = nn.ModuleList(
-            Block(self.members, channels, shape.kernel, shape.dropout) for _ in range(shape.blocks)
+            Dense(members, shape.kernel * channels, channels) for _ in range(shape.blocks)
         )
-        self.latest = Dense(self.members, inputs[1], channels) if inputs[1] else None
-        self.hidden = Dense(self.members, channels, 2 * channels)
-        self.head = Dense(self.members, 2 * channels, outputs, gain=0.3)
+        self.gather = Dense(members, len(TRENDS) * channels, width)
+        self.latest = Dense(members, CHANNELS * self.present, width)
+        # A row for each level of each category, after one of zeros for any that is unknown.
+        self.levels = [
+            "",
+            *(f"{layout.names[at]} {level}" for at, levels in layout.categories.items() for level in levels),
+        ]
+        self.categories = nn.Parameter(torch.zeros(members, len(self.levels), width))
+        self.hidden = Dense(members, width, width)
+        self.head = Dense(members, width, OUTPUTS, gain=0.1)
 
-    def forward(self, x: Tensor, latest: Tensor) -> Tensor:
-        """An even number of positions. An output needs a whole window, or two empty positions at the start."""
-        h = self.blocks[0](self.stem(x), 1, self.stride)
-        for depth, block in enumerate(list(self.blocks)[1:]):
-            h = block(h, 2**depth, 1)
-        return self._answer(h, latest)
+    def fit_scales(self, inputs: np.ndarray, to_end: np.ndarray) -> None:
+        super().fit_scales(inputs, to_end)
+        self.encoding[:] = torch.from_numpy(fit_encoding(inputs))
+        self.encoding[list(self.layout.categories)] = 0
 
-    def last(self, x: Tensor, latest: Tensor) -> Tensor:
-        h = self.stem(x)
-        for block in self.blocks:
-            assert isinstance(block, Block)
-            h = block.halve(h)
-        return self._answer(h, latest)[:, :, 0]
+    def prepare(self, inputs: np.ndarray) -> Tensor:
+        """[histories, inputs, CHANNELS]. A category has only the index of its level, counted from 1."""
+        prepared, columns = encode(inputs, self.encoding.cpu().numpy()), list(self.layout.categories)
+        prepared[:, columns, 0] = np.nan_to_num(inputs[:, columns] + 1)
+        return torch.from_numpy(prepared)
 
-    def with_inputs(self, mapping: Tensor, latest: Tensor) -> dict[str, Tensor]:
-        weights = self.state_dict()
-        maps = {"stem.weight": mapping, "latest.weight": latest}
-        return weights | {name: old.T @ weights[name] for name, old in maps.items() if name in weights}
+    def _signal(self) -> Tensor:
+        """[members, inputs] the log of each gate's ratio of signal to noise."""
+        return 2 + 2 * GATE_PACE * self.gates
 
-    def _answer(self, h: Tensor, latest: Tensor) -> Tensor:
-        h = h if self.latest is None else h + self.latest(latest)
-        hidden = F.gelu(self.hidden(h)).float()
-        with torch.autocast(h.device.type, enabled=False):  # bfloat16 would round a life to a few percent
-            out: Tensor = self.head(hidden)
+    def penalty(self) -> Tensor:
+        return F.softplus(self._signal()).sum(1).mean() / 2
+
+    def _gated(self, layer: Dense, x: Tensor, signal: Tensor, used: Tensor) -> Tensor:
+        """The layer's answer [members, rows, batch, outputs] to `x` [members or 1, rows, batch, inputs, CHANNELS].
+
+        `signal` [members, rows, inputs] is the share of each gate's output that is not noise. Gates act on the
+        weights, which are far fewer than the values.
+        """
+        weight = layer.weight.unflatten(1, (-1, CHANNELS))[:, None]
+        x = x.to(torch.float32, memory_format=torch.contiguous_format).flatten(3)
+        out = x @ (weight * (signal.sqrt() * used)[..., None, None]).flatten(2, 3) + layer.bias[:, None]
+        if self.training:
+            noise = torch.empty(*out.shape[:3], used.shape[1], device=x.device).uniform_(-(3**0.5), 3**0.5)
+            out = out + noise @ (weight.sum(3) * ((1.0001 - signal).sqrt() * used)[..., None])
         return out
 
+    def forward(self, prepared: Tensor) -> Tensor:
+        signal, used, cut, rows = torch.sigmoid(self._signal()), self.encoding[:, -1] > 0, self.present, (len(TRENDS), -1)
+        present = self._gated(self.latest, prepared[:, None, :, :cut], signal[:, None, :cut], used[None, :cut])[:, 0]
+        trends = prepared[:, :, cut:].unflatten(2, rows).transpose(1, 2)
+        h = self._gated(self.stem, trends, signal[:, cut:].unflatten(1, rows), used[cut:].unflatten(0, rows))
+        h = h.transpose(1, 2)  # [members, batch, time scales, channels]
+        for block in self.blocks:
+            taps = F.pad(h, (0, 0, self.kernel // 2, (self.kernel - 1) // 2))
+            h = h + F.gelu(
+                block(torch.cat([taps[:, :, k : k + len(TRENDS)] for k in range(self.kernel)], -1))
+            )
+        h, first = present + self.gather(h.flatten(2)), 0
+        for column, levels in self.layout.categories.items():
+            level = prepared[:, :, column, :1].long().expand_as(h)
+            h, first = h + self.categories.gather(1, level + first) * (level > 0), first + len(levels)
+        h = F.gelu(h)
+        h = h + F.gelu(self.hidden(F.dropout(h, self.dropout, self.training)))
+        with torch.autocast(h.device.type, enabled=False):  # bfloat16 would round a life to a few percent
+            outputs: Tensor = self.head(h.float())
+        return outputs
 
-_DEFAULTS = {"members": 4, "kernel_size": 3, "channels": 32, "dropout": 0.05, "smoothing": 1.0}
-_DEFAULTS |= {"learning_rate": 4e-3, "weight_decay": 0.1, "noise": 0.5, "midlife": 0.2, "damage": 0.2}
-SPEC = NetworkSpec(
-    CausalNetwork,
-    ("moved", "baseline", "unseen", "share", "gap", "age", "log_age"),
-    _DEFAULTS,
-    _field,
-    lambda kernel: kernel,
-    pools=True,
-    latest=("now", "short_slope", "slope", "blanks", "outages"),
-    blends=True,
-    packs=True,
-)
+    def carried_over(self, base: Network, stretch: float) -> dict[str, Tensor]:
+        assert isinstance(base, CausalNetwork)
+        weights = {name: value.clone() for name, value in (self.state_dict() | base.state_dict()).items()}
+        weights["roots"] *= stretch**0.5
+        weights["encoding"][: len(AGES)] = torch.from_numpy(
+            rescaled(base.encoding[: len(AGES)].numpy(), stretch)
+        )
+        old, new = matched(base.layout.names, self.layout.names)
+        encoding = self.encoding.clone()
+        encoding[new] = weights["encoding"][old]
+
+        def rows(network: CausalNetwork) -> dict[str, list[str]]:
+            """What the second axis of each weight that depends on the inputs runs over."""
+            names = network.layout.names
+            present, sensors = names[: network.present], names[-network.sensors :]
+            return {
+                "gates": names,
+                "categories": network.levels,
+                "stem.weight": [f"{channel} {name}" for name in sensors for channel in range(CHANNELS)],
+                "latest.weight": [f"{channel} {name}" for name in present for channel in range(CHANNELS)],
+            }
+
+        for (name, before), after in zip(rows(base).items(), rows(self).values()):
+            (old, new), moved = matched(before, after), torch.zeros_like(self.state_dict()[name])
+            moved[:, new] = weights[name][:, old]
+            weights[name] = moved
+        return weights | {"encoding": encoding}
+
+
+_DEFAULTS = {"members": 4, "kernel_size": 3, "dropout": 0.1, "learning_rate": 4e-3, "weight_decay": 0.3}
+_DEFAULTS |= {"noise": 0.5, "midlife": 0.2, "damage": 0.15}
+SPEC = NetworkSpec(CausalNetwork, _DEFAULTS, unused=("smoothing",))

@@ -1,4 +1,4 @@
-"""The predicted distribution of RUL as a share of the cap: even within each bin, plus a mass at the cap."""
+"""A survival curve: the life left as a share of the cap, spread evenly within each bin, plus a mass at the cap."""
 
 from __future__ import annotations
 
@@ -6,15 +6,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulray.features.cleaning import count_true
-
 # Chances of failure at which a calibrated curve is handed on and stored. Rare failures live in the low tail.
 LEVELS = np.array([0.1, 0.2, 0.5, 1, 2, 3, 5, 7, 10, 15, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99]) / 100
+TAIL = 0.05  # on each side of the interval
+BINS = 64
+EDGES = np.linspace(0, 1, BINS + 1) ** 2  # close together near failure, where the answer is sharp
+
+
+def count_true(flags: np.ndarray) -> np.ndarray:
+    """uint8, over a last axis of under 256 values, at which `sum` is slow."""
+    return np.asarray(np.einsum("...k->...", flags.view(np.uint8)))
 
 
 def mean_of(below: np.ndarray, edges: np.ndarray, step: float) -> np.ndarray:
-    """The mean life up to the cap, in which a failure between n and n + 1 steps ahead counts as n."""
+    """The mean life up to the cap. `step` is as for `Curve.times`."""
     return 1 - (below[..., 1:] + below[..., :-1]) @ np.diff(edges) / 2 - below[..., -1] * min(step, 1) / 2
+
+
+def curve_of(below: np.ndarray, edges: np.ndarray, step: float) -> Curve:
+    return Curve(np.clip(mean_of(below, edges, step), 0, 1), below, edges)
 
 
 @dataclass(frozen=True)
@@ -23,11 +33,7 @@ class Curve:
     below: np.ndarray  # [readings, edges] chance of failing before each edge
     edges: np.ndarray  # rising from 0 to 1
 
-    @classmethod
-    def of(cls, below: np.ndarray, edges: np.ndarray, step: float) -> Curve:
-        return cls(np.clip(mean_of(below, edges, step), 0, 1), below, edges)
-
-    def __getitem__(self, readings: slice) -> Curve:
+    def __getitem__(self, readings: slice | np.ndarray) -> Curve:
         return Curve(self.point[readings], self.below[readings], self.edges)
 
     def chance_before(self, share: np.ndarray | float) -> np.ndarray:
@@ -46,6 +52,13 @@ class Curve:
         return np.asarray(self.edges[index] + inside * np.diff(self.edges)[index])
 
     def times(self, step: float, levels: np.ndarray = LEVELS) -> np.ndarray:
-        """The quantiles as lives: one of n steps stands for anything from n to n + 1 on the curve."""
+        """The quantiles as lives. Where lives are whole steps, n of them stand for n to n + 1 on the curve.
+
+        `step` is then one of them as a share of the cap, and otherwise 0.
+        """
         shares = self.quantiles(levels)
         return np.where(shares < 1, np.maximum(shares - step, 0), 1)
+
+    def interval(self, step: float) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self.times(step, np.array([TAIL, 1 - TAIL])).T
+        return np.minimum(low, self.point), np.maximum(high, self.point)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rulray.models.curve import LEVELS
+from rulray.models.curve import LEVELS, Curve
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,29 @@ class Estimate:
         return cls(empty, empty, empty, np.zeros(count, bool), empty if horizon else None, quantiles)
 
     @classmethod
-    def join(cls, parts: Iterable[Estimate], order: np.ndarray | slice = slice(None)) -> Estimate:
-        each = zip(*(vars(part).values() for part in parts))
-        figures: list[Any] = [None if of[0] is None else np.concatenate(of)[order] for of in each]
+    def from_curve(
+        cls, curve: Curve, cap: float, step: float, horizon: float | None, calibrated: bool
+    ) -> Estimate:
+        """`step` is as for `Curve.times`. Unless the curve is `calibrated`, the interval runs from 0 to the cap."""
+        interval = (
+            curve.interval(step) if calibrated else (np.zeros_like(curve.point), np.ones_like(curve.point))
+        )
+        chance = curve.chance_before(horizon / cap + step) if horizon else None
+        return cls.scaled(curve, interval, chance, curve.times(step), cap)
+
+    @classmethod
+    def scaled(
+        cls, curve: Curve, interval: tuple[np.ndarray, np.ndarray], chance: np.ndarray | None, times: np.ndarray,
+        cap: float,
+    ) -> Estimate:  # fmt: skip
+        """From shares of the cap."""
+        low, high = interval
+        return cls(curve.point * cap, low * cap, high * cap, curve.below[:, -1] < 0.5, chance, times * cap)
+
+    @classmethod
+    def join(cls, estimates: Iterable[Estimate], order: np.ndarray | slice = slice(None)) -> Estimate:
+        each = zip(*(vars(estimate).values() for estimate in estimates))
+        figures: list[Any] = [None if field[0] is None else np.concatenate(field)[order] for field in each]
         return cls(*figures)
 
     def ended(self, where: np.ndarray) -> Estimate:

@@ -1,9 +1,4 @@
-"""What every network has in common.
-
-A network is an ensemble. It maps a history [members, batch, positions, channels], each member with its own
-batch, and inputs at each output [members, batch, outputs, channels], to [members, batch, outputs, values],
-whose last output belongs to the last position.
-"""
+"""What every network has in common: members that train side by side, and a head that gives a survival curve."""
 
 from __future__ import annotations
 
@@ -11,10 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rulray.core.settings import TrainConfig
+from rulray.features.inputs import InputLayout
+
+COMPONENTS = 3
+OUTPUTS = 3 * COMPONENTS
 
 
 @dataclass(frozen=True)
@@ -30,44 +30,81 @@ class Shape:
 class NetworkSpec:
     """All that the rest of rulray knows of a network. `design.NETWORKS` registers it under its name."""
 
-    # Also given its positions, the channels of its history and of each output, and its outputs.
-    build: Callable[[Shape, int, tuple[int, int], int], Network]
-    groups: tuple[str, ...]  # of inputs
+    build: Callable[[Shape, InputLayout], Network]
     defaults: dict[str, Any]
-    # Its positions, readings a position and blocks, from the settings and the readings of a median life.
-    field: Callable[[TrainConfig, float], tuple[int, int, int]]
-    shortest: Callable[[int], int] = lambda kernel: 1  # sequence_length
-    pools: bool = False  # it averages runs of readings, and trains on many outputs of a sequence at once
+    windowed: bool = False  # it reads the latest readings one by one, and gets no other estimator but age
+    shortest: int = 1  # sequence_length
     keeps_best: bool = False  # training ends with the weights that did best on the held-out units
-    latest: tuple[str, ...] = ()  # groups of inputs that join at each output
-    blends: bool = False  # it predicts a survival curve, and is blended with trees and neighbours
-    packs: bool = False  # every weight and buffer runs over the members first, so trials can share a network
     unused: tuple[str, ...] = ()  # settings
 
 
 class Network(nn.Module):
-    members: int
+    """From prepared inputs [members or 1, batch, ...] to OUTPUTS [members, batch, OUTPUTS].
 
-    def last(self, x: Tensor, latest: Tensor) -> Tensor:
-        """[members, batch, values] for exactly one window. `x` may have 1 in place of `members`."""
-        return self(x.expand(self.members, -1, -1, -1), latest)[:, :, -1]
+    The outputs describe a mixture of logistic distributions over the root of the life left.
+    """
 
-    def with_inputs(self, mapping: Tensor, latest: Tensor) -> dict[str, Tensor]:
-        """The weights for other input channels, where old = `mapping` [old, new] @ new, and `latest` likewise."""
+    def __init__(self, shape: Shape, layout: InputLayout) -> None:
+        super().__init__()
+        self.members, self.layout = shape.members, layout
+        self.roots = nn.Buffer(torch.tensor([0.0, 1.0]))  # their mean and spread in training
+
+    def fit_scales(self, inputs: np.ndarray, to_end: np.ndarray) -> None:
+        """From some examples, before training."""
+        roots = np.sqrt(to_end)
+        self.roots[:] = torch.tensor([roots.mean(), max(roots.std(), 0.2 * roots.mean())])
+
+    def prepare(self, inputs: np.ndarray) -> Tensor:
+        """[histories, ...] on the CPU, from rows of the layout."""
         raise NotImplementedError
+
+    def carried_over(self, base: Network, stretch: float) -> dict[str, Tensor]:
+        """Its weights, with those of `base` for all inputs that both have. Lives are `stretch` times as long here."""
+        raise NotImplementedError
+
+    def penalty(self) -> Tensor:
+        """What its members know of their inputs, in nats."""
+        return self.roots.new_zeros(())
+
+    def _mixture(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[..., COMPONENTS] the log of each one's share, its centre and its width."""
+        share, centre, width = outputs.float().split(COMPONENTS, -1)
+        return (
+            share.log_softmax(-1),
+            self.roots[0] + self.roots[1] * centre,
+            self.roots[1] * (F.softplus(width - 1) + 0.01),
+        )
+
+    def below(self, outputs: Tensor, times: Tensor) -> Tensor:
+        """[..., times] the chance of failing before each."""
+        share, centre, width = (x[..., None, :] for x in self._mixture(outputs))
+        chances = torch.addcmul(-(centre / width).mT, (1 / width).mT, times.sqrt()).sigmoid_()
+        return (share.exp() @ chances)[..., 0, :]
+
+    def surprise(self, outputs: Tensor, to_end: Tensor, failed: Tensor) -> tuple[Tensor, Tensor]:
+        """[...] minus the log-likelihood of failing at, or else of outliving, `to_end`; and the mixture's width."""
+        share, centre, width = self._mixture(outputs)
+        z = (to_end.sqrt()[..., None] - centre) / width
+        density = failed[..., None] * (F.logsigmoid(z) - (width / self.roots[1]).log())
+        return -(share + F.logsigmoid(-z) + density).logsumexp(-1), (share.exp() * width).sum(-1).detach()
 
 
 class Dense(nn.Module):
     """A linear layer for each member, computed as one batched matrix product."""
 
-    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 0.5) -> None:
         super().__init__()
-        bound = gain / inputs**0.5
-        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.weight = nn.Parameter(torch.randn(members, inputs, outputs) * (gain / max(inputs, 1) ** 0.5))
         self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, flat = self.weight, x.flatten(1, 2)
-        members, _, outputs = weight.shape
-        flat = flat if flat.shape[0] == members else flat.expand(members, -1, -1)
-        return torch.baddbmm(self.bias, flat, weight).view(members, *x.shape[1:3], outputs)
+        """[members, ..., outputs] from [members or 1, ..., inputs]."""
+        flat = x.flatten(1, -2).expand(len(self.weight), -1, -1)
+        return torch.baddbmm(self.bias, flat, self.weight).unflatten(1, x.shape[1:-1])
+
+
+def matched(old: list[str], new: list[str]) -> tuple[list[int], list[int]]:
+    """The indices into each of the names that both have."""
+    places = {name: index for index, name in enumerate(old)}
+    shared = [index for index, name in enumerate(new) if name in places]
+    return [places[new[index]] for index in shared], shared

@@ -13,21 +13,22 @@ from typing import TypeVar
 
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from rulray.core.commit import commit
 from rulray.core.errors import RulrayError
 from rulray.core.outputs import claim_folder
-from rulray.core.records import Record, from_record, to_record
 from rulray.core.storage import Location
-from rulray.models.migrations import FORMAT
-from rulray.models.model import Description, Model
-from rulray.models.pretrained.weights import as_stored, network_of
+from rulray.core.stored import Format, Record, from_record, to_record
+from rulray.models.ensemble import Ensemble
+from rulray.models.model import Description, TrainedModel
+from rulray.models.pretrained.weights import PREFIX, as_stored, network_of
 
 DESCRIPTION = "model.json"
 WEIGHTS = r"weights-[0-9a-f]{12}\.safetensors"
 SEARCH_FILES = ("best.toml", "trials.parquet", "search.html")
-PRETRAINED = "pretrained/"  # before the names of that network's weights
-AnyModel = TypeVar("AnyModel", bound=Model)
+FORMAT = Format("model", (dict, dict))  # earlier ones are not migrated: the package `legacy` answers for them
+AnyModel = TypeVar("AnyModel", bound=TrainedModel)
 
 
 def claim(folder: Location) -> None:
@@ -46,15 +47,45 @@ def _identity(record: Record, weights: bytes) -> str:
     return hashlib.sha256(json.dumps(answers, sort_keys=True).encode() + weights).hexdigest()[:12]
 
 
-def _contents(model: Model) -> tuple[Record, bytes]:
-    tensors = (
-        {k: v.cpu().contiguous() for k, v in model.network.state_dict().items()} if model.network else {}
-    )
-    if model.pretrained:
-        tensors |= {PRETRAINED + name: value for name, value in as_stored(model.pretrained).items()}
+def _contents(model: TrainedModel) -> tuple[Record, bytes]:
+    tensors: dict[str, Tensor] = {}
+
+    def described(one: TrainedModel, prefix: str) -> Record:
+        ensemble = one.predictor
+        assert isinstance(ensemble, Ensemble)
+        own = ensemble.network.state_dict() if ensemble.network else {}
+        tensors.update({prefix + name: value.cpu().clone().contiguous() for name, value in own.items()})
+        shared = as_stored(ensemble.pretrained) if ensemble.pretrained else {}
+        tensors.update({PREFIX + name: value for name, value in shared.items()})
+        return to_record(one, Description) | {"ensemble": to_record(ensemble)}
+
+    parts = {name: described(part, f"{index}/") for index, (name, part) in enumerate(model.parts.items())}
+    record = described(model, "network/") | {"parts": parts}
     weights = safetensors.torch.save(tensors)
-    record = to_record(model, Description)
     return {"id": _identity(record, weights), **record}, weights
+
+
+def _opened(record: Record, tensors: dict[str, Tensor]) -> TrainedModel:
+    def under(prefix: str) -> dict[str, Tensor]:
+        return {
+            name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)
+        }
+
+    pretrained = network_of(under(PREFIX)) if under(PREFIX) else None
+
+    def model(described: Record, prefix: str) -> TrainedModel:
+        ensemble, network = from_record(Ensemble, described["ensemble"]), None
+        if under(prefix):
+            with torch.random.fork_rng(
+                devices=[]
+            ):  # opening a model leaves the caller's random numbers alone
+                network = ensemble.design.network().eval()
+            network.load_state_dict(under(prefix))
+        ensemble = replace(ensemble, network=network, pretrained=ensemble.references and pretrained)
+        return TrainedModel(**vars(from_record(Description, described)), predictor=ensemble)
+
+    parts = {name: model(part, f"{index}/") for index, (name, part) in enumerate(record["parts"].items())}
+    return replace(model(record, "network/"), parts=parts)
 
 
 def identified(model: AnyModel) -> AnyModel:
@@ -65,14 +96,18 @@ def identified(model: AnyModel) -> AnyModel:
 def save(model: AnyModel, folder: Location) -> AnyModel:
     """Returns the model with its id. Until model.json is replaced, the folder opens as the earlier model."""
     claim(folder)
-    record, weights = _contents(model)
+    files = dict(model.files)
+    if DESCRIPTION not in files:  # one of an earlier format stays in it
+        record, weights = _contents(model)
+        model = replace(model, id=record["id"])
+        files[f"weights-{model.id}.safetensors"] = weights
+        files[DESCRIPTION] = json.dumps(FORMAT.stamp(record)).encode()
     with commit(folder, WEIGHTS) as pending:
-        files = {f"weights-{record['id']}.safetensors": weights, **model.search_files}
-        pending.publish(DESCRIPTION, json.dumps(FORMAT.stamp(record), indent=1).encode(), files)
-    return replace(model, id=record["id"], location=str(folder))
+        pending.publish(DESCRIPTION, files.pop(DESCRIPTION), files)
+    return replace(model, location=str(folder))
 
 
-def load(folder: Location) -> Model:
+def load(folder: Location) -> TrainedModel:
     file = folder / DESCRIPTION
     if not file.exists():
         raise RulrayError(
@@ -86,20 +121,15 @@ def load(folder: Location) -> Model:
         weights = (folder / name).read_bytes()
         if _identity(stored, weights) != stored["id"]:
             raise ValueError(f"{DESCRIPTION} or {name} has changed since it was saved")
-        description = from_record(Description, record)
-        own, network = safetensors.torch.load(weights), None
-        copied = {k.removeprefix(PRETRAINED): own.pop(k) for k in list(own) if k.startswith(PRETRAINED)}
-        pretrained = network_of(copied) if copied else None
-        if own:
-            with torch.random.fork_rng(
-                devices=[]
-            ):  # opening a model leaves the caller's random numbers alone
-                network = description.design.network(len(description.scaler.columns.sensors)).eval()
-            network.load_state_dict(own)
+        if stored["version"] == FORMAT.version:
+            model = _opened(record, safetensors.torch.load(weights))
+        else:
+            from rulray.models.legacy.stored import open_model
+
+            model = open_model(record, stored["version"], safetensors.torch.load(weights))
+            model = replace(model, files={DESCRIPTION: json.dumps(stored).encode(), name: weights})
     except (KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise RulrayError(
             f"The model at {folder} is damaged: {error}. Restore it from a copy, or train it again."
         ) from error
-    return Model(
-        **vars(description), network=network, pretrained=pretrained, id=stored["id"], location=str(folder)
-    )
+    return replace(model, id=stored["id"], location=str(folder))

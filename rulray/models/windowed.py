@@ -2,51 +2,44 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rulray.models.layers import Network, NetworkSpec, Shape
+from rulray.features.inputs import InputLayout
+from rulray.models.layers import OUTPUTS, Network, NetworkSpec, Shape, matched
 
 Body = tuple[nn.Module, int]  # and the number of features that it gives
 
 
-class Member(nn.Module):
-    def __init__(self, body: nn.Module, features: int, outputs: int, non_negative: bool) -> None:
-        super().__init__()
-        self.body, self.head, self.non_negative = body, nn.Linear(features, outputs), non_negative
-
-    def forward(self, x: Tensor) -> Tensor:
-        out = self.head(self.body(x)).float()
-        point = out[:, :1] + 0.5
-        return torch.cat([F.softplus(point, beta=20) if self.non_negative else point, out[:, 1:]], 1)
-
-
 class WindowedNetwork(Network):
-    def __init__(
-        self,
-        body: Callable[[Shape, int, int], Body],
-        shape: Shape,
-        window: int,
-        inputs: tuple[int, int],
-        outputs: int,
-    ) -> None:
-        super().__init__()
-        self.members = shape.members
+    def __init__(self, body: Callable[[Shape, int, int], Body], shape: Shape, layout: InputLayout) -> None:
+        super().__init__(shape, layout)
+        bodies = (body(shape, layout.window, len(layout.sensors)) for _ in range(shape.members))
         self.each = nn.ModuleList(
-            Member(*body(shape, window, inputs[0]), outputs, body is not linear) for _ in range(shape.members)
+            nn.Sequential(OrderedDict(body=layers, head=nn.Linear(features, OUTPUTS)))
+            for layers, features in bodies
         )
 
-    def forward(self, x: Tensor, latest: Tensor) -> Tensor:
-        return torch.stack([member(batch) for member, batch in zip(self.each, x)])[:, :, None]
+    def prepare(self, inputs: np.ndarray) -> Tensor:
+        """[histories, readings, sensors]"""
+        return torch.from_numpy(np.nan_to_num(self.layout.by_sensor(inputs)))
 
-    def with_inputs(self, mapping: Tensor, latest: Tensor) -> dict[str, Tensor]:
-        weights = self.state_dict()
-        for index, member in enumerate(self.each):
+    def forward(self, prepared: Tensor) -> Tensor:
+        batches = prepared.float().expand(self.members, -1, -1, -1)
+        return torch.stack([member(batch) for member, batch in zip(self.each, batches)])
+
+    def carried_over(self, base: Network, stretch: float) -> dict[str, Tensor]:
+        assert isinstance(base, WindowedNetwork)
+        weights = base.state_dict() | {"roots": base.roots * stretch**0.5}
+        mapping = torch.zeros(len(base.layout.sensors), len(self.layout.sensors))
+        mapping[matched(*([name.casefold() for name in each.layout.sensors] for each in (base, self)))] = 1
+        for index, member in enumerate(base.each):
             name, first = next(member.named_parameters(f"each.{index}"))
             if first.dim() == 3:  # a convolution: [outputs, sensors, kernel]
                 weights[name] = mapping.T @ first.detach()
@@ -93,21 +86,17 @@ def dcnn(shape: Shape, window: int, inputs: int) -> Body:
     return nn.Sequential(*layers), 128
 
 
-def _spec(body: Callable[[Shape, int, int], Body], defaults: dict[str, Any], **traits: Any) -> NetworkSpec:
-    usual = {
-        "members": 1,
-        "smoothing": 0.4,
-        "weight_decay": 0.0,
-        "noise": 0.0,
-        "stretch": 0.0,
-        "midlife": 0.0,
-        "damage": 0.0,
-    }
-    usual |= {"sequence_length": 30, "learning_rate": 1e-3, "kernel_size": 3, "channels": 32}
-    usual |= {"dropout": 0.1, "batch_size": 128, "epochs": 15}
-    build = partial(WindowedNetwork, body)
+BODIES = {"dcnn": dcnn, "lstm": lstm, "mlp": mlp, "linear": linear}
+
+
+def _spec(
+    body: Callable[[Shape, int, int], Body], defaults: dict[str, Any], *unused: str, **traits: Any
+) -> NetworkSpec:
+    usual = {"members": 1, "sequence_length": 30, "smoothing": 0.4, "kernel_size": 3, "channels": 32}
+    usual |= {"learning_rate": 1e-3, "weight_decay": 0.0, "dropout": 0.1, "batch_size": 128, "epochs": 15}
+    usual |= dict.fromkeys(("noise", "stretch", "midlife", "damage"), 0.0)
     return NetworkSpec(
-        build, ("level",), usual | defaults, lambda of, _: (of["sequence_length"], 1, 0), **traits
+        partial(WindowedNetwork, body), usual | defaults, True, unused=("noise", *unused), **traits
     )
 
 
@@ -116,14 +105,15 @@ SPECS = {
     "dcnn": _spec(
         dcnn,
         {"dropout": 0.5, "batch_size": 32, "epochs": 30, "sequence_length": 20},
-        shortest=lambda kernel: 4,
+        shortest=4,
         keeps_best=True,
     ),
-    "lstm": _spec(lstm, {}, unused=("kernel_size",)),
-    "mlp": _spec(mlp, {}, unused=("kernel_size",)),
+    "lstm": _spec(lstm, {}, "kernel_size"),
+    "mlp": _spec(mlp, {}, "kernel_size"),
     "linear": _spec(
         linear,
         {"dropout": 0.0, "batch_size": 256, "sequence_length": 1, "learning_rate": 2e-2},
-        unused=("kernel_size", "channels"),
+        "kernel_size",
+        "channels",
     ),
 }

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
-from rulray.core.records import from_record
 from rulray.core.storage import Location
+from rulray.core.stored import from_record
 from rulray.decisions.costs import Costs
 from rulray.decisions.followup import follow_up
-from rulray.decisions.track_record import Alarm, track_record
+from rulray.decisions.track_record import AlarmRule, track_record
 from rulray.fleet.clock import Night
 from rulray.fleet.events import Events
 from rulray.fleet.source import Fleet
@@ -85,7 +85,7 @@ def layout_of(record: dict[str, Any]) -> Layout:
     return from_record(Layout, record.get("layout", {}))
 
 
-def audit(history: History, events: pa.Table, where: str, alarm: Alarm, costs: Costs) -> dict[str, Any]:
+def audit(history: History, events: pa.Table, where: str, alarm: AlarmRule, costs: Costs) -> dict[str, Any]:
     named, units = pd.Index(events["unit"].to_pandas()).unique(), history.rows.unit.unique()
     unmatched = sorted(named.difference(units))
     if len(named) and len(unmatched) == len(named):
@@ -127,7 +127,7 @@ def _endings(history: History, events: pa.Table, where: str, night: Night) -> pd
 
 
 def running_figures(
-    table: Location, fleet: Fleet, scored: pa.Table, run: dict[str, Any], alarm: Alarm
+    table: Location, fleet: Fleet, scored: pa.Table, run: dict[str, Any], alarm: AlarmRule
 ) -> dict[str, Any] | None:
     """For tonight's record: how the model in use has done over the last year. None if there is nothing to judge."""
     assert fleet.night

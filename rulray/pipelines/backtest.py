@@ -19,24 +19,24 @@ from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.decisions.costs import Costs
 from rulray.decisions.followup import follow_up
-from rulray.decisions.track_record import Alarm, track_record
+from rulray.decisions.track_record import AlarmRule, track_record
 from rulray.engine.cluster import ON_RAY_FROM, connect
 from rulray.engine.resources import require_shared
 from rulray.engine.tasks import run_each
 from rulray.fleet.clock import DAY, Clock, Night
 from rulray.fleet.source import Fleet
-from rulray.models.model import Model
+from rulray.models.model import TrainedModel
 from rulray.pipelines import hindsight
 from rulray.pipelines.audit import Period, read_history
 from rulray.pipelines.publishing import changes_in
 from rulray.pipelines.recipe import Recipe, work_folder
 from rulray.pipelines.score import Scorer, score
-from rulray.pipelines.side_by_side import SIDE_BY_SIDE_FROM, Training, reading_of, train_each
+from rulray.pipelines.side_by_side import SIDE_BY_SIDE_FROM, TrainingRun, reading_of, train_each
 from rulray.reports.backtest import backtest_page
 from rulray.reports.page import claim as claim_page
 from rulray.scoring import table as tables
 from rulray.scoring.history import is_running
-from rulray.scoring.latest import Extras
+from rulray.scoring.latest import ScoringOptions
 from rulray.scoring.stale import stale_after
 
 PAGE = "backtest.html"
@@ -98,7 +98,7 @@ def claim(output: Location) -> None:
 class Backtest:
     fleet: Fleet
     calendar: Calendar
-    alarm: Alarm
+    alarm: AlarmRule
     config: TrainConfig
     device: str
 
@@ -139,10 +139,10 @@ class Backtest:
 
     def _plan(
         self, dates: list[dt.date], folder: Location
-    ) -> tuple[dict[dt.date, Training], dict[dt.date, str]]:
+    ) -> tuple[dict[dt.date, TrainingRun], dict[dt.date, str]]:
         """The trainings, and why none was possible on the other dates on which one was due."""
         length = self.calendar.retrain_every or HORIZONS_A_MODEL * self.alarm.horizon
-        trainings: dict[dt.date, Training] = {}
+        trainings: dict[dt.date, TrainingRun] = {}
         refused, days = {}, int(_days(length, self.fleet.imported.clock) + 1e-9)
         for date in dates:
             if trainings and (date - max(trainings)).days < days:
@@ -162,17 +162,20 @@ class Backtest:
             )
         return trainings, refused
 
-    def _training(self, date: dt.date, folder: Location) -> Training:
+    def _training(self, date: dt.date, folder: Location) -> TrainingRun:
         past = hindsight.as_of(self.fleet, date)
         recipe = Recipe(past, *hindsight.settled_then(past), folder)
-        task = recipe.prepare(str(date), self.config).task(self.config)
-        if task.failed.empty:
+        tasks = recipe.tasks(self.config)
+        task = max(tasks.values(), key=lambda task: task.failures)
+        if not task.failures:
             raise RulrayError("there were no failures to learn from")
         if task.cap < self.alarm.horizon:
             raise RulrayError(f"a model would see only {task.cap:.4g} {recipe.clock.unit_name} ahead")
-        return Training(recipe, str(date), task)
+        return TrainingRun(recipe, str(date), recipe.with_examples(str(date), tasks))
 
-    def _publish(self, table: Location, dates: list[dt.date], models: dict[dt.date, Model]) -> list[dt.date]:
+    def _publish(
+        self, table: Location, dates: list[dt.date], models: dict[dt.date, TrainedModel]
+    ) -> list[dt.date]:
         """Replaces the table. Returns the dates on which no unit was running."""
         idle, score_on = [], partial(self._score, models)
         (table.parent / PAGE).remove()
@@ -190,10 +193,10 @@ class Backtest:
                 tables.publish(table, date, rows.filter(running), run | more, files)
         return idle
 
-    def _score(self, models: dict[dt.date, Model], date: dt.date) -> tuple[pa.Table, dict[str, Any]]:
+    def _score(self, models: dict[dt.date, TrainedModel], date: dt.date) -> tuple[pa.Table, dict[str, Any]]:
         trained = max(day for day in models if day <= date)
         rows, run = score(
-            Scorer(models[trained], Extras(self.alarm.horizon)), hindsight.as_of(self.fleet, date)
+            Scorer(models[trained], ScoringOptions(self.alarm.horizon)), hindsight.as_of(self.fleet, date)
         )
         return rows, run | {"backtest": {"trained_on": str(trained)}}
 
@@ -211,6 +214,6 @@ def _within_log(
     return dates[:count], dates[count:]
 
 
-def _describe(date: dt.date, model: Model) -> dict[str, Any]:
+def _describe(date: dt.date, model: TrainedModel) -> dict[str, Any]:
     facts = {name: model.training[name] for name in ("units", "failures")}
     return {"date": str(date), "id": model.id, **facts, "sensors": list(model.columns.sensors)}

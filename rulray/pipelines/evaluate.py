@@ -11,17 +11,18 @@ import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
-from rulray.decisions.predictions import Questions, predict_lives
+from rulray.decisions.predictions import Criteria, predict_lives
 from rulray.decisions.summary import summarise
 from rulray.engine.cluster import connect
 from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
-from rulray.models.model import Model
+from rulray.models.design import spec_of
+from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
 from rulray.pipelines.opening import Data
 from rulray.pipelines.recipe import Recipe, work_folder
-from rulray.pipelines.side_by_side import Training, is_slow, settings_of, train_each
-from rulray.readers.records import read_truth
+from rulray.pipelines.side_by_side import TrainingRun, is_slow, settings_of, train_each
+from rulray.readers.events import read_truth
 from rulray.training.folds import assign_folds
 
 FOLDS = 5
@@ -30,7 +31,12 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    model: Model, fleet: Fleet, truth: Data | None, folds: int | None, questions: Questions, scratch: Location
+    model: TrainedModel,
+    fleet: Fleet,
+    truth: Data | None,
+    folds: int | None,
+    criteria: Criteria,
+    scratch: Location,
 ) -> dict[str, Any]:
     if truth is not None and model.parts:
         raise RulrayError(
@@ -41,22 +47,22 @@ def evaluate(
         (scratch / "truth.parquet").write_bytes(truth.to_parquet())
         truth = str(scratch / "truth.parquet")
     file = Location(truth) if truth else None
-    frame, protocol = held_out(model, fleet, file, folds, questions, scratch / "work")
-    return summarise(frame, model, questions, protocol, bool(truth))
+    frame, protocol = held_out(model, fleet, file, folds, criteria, scratch / "work")
+    return summarise(frame, model, criteria, protocol, bool(truth))
 
 
 def held_out(
-    model: Model,
+    model: TrainedModel,
     fleet: Fleet,
     truth: Location | None,
     folds: int | None,
-    questions: Questions,
+    criteria: Criteria,
     work: Location,
 ) -> tuple[pd.DataFrame, str]:
     """Predictions, and the protocol in words. With `truth`, each current life fails when that says."""
     model.check_gives_rul()
     fleet = fleet if truth else fleet.or_limits(model.limits)
-    predict = partial(predict_lives, model, questions=questions, share=1 / len(fleet.batches))
+    predict = partial(predict_lives, model, criteria=criteria, share=1 / len(fleet.batches))
     frame = pd.concat(map_lives(fleet, model.columns, model.clock, predict), ignore_index=True)
     if frame.empty:
         raise RulrayError(f"{fleet.name}: no unit is ever seen running. Check the fleet and its events.")
@@ -73,7 +79,7 @@ def held_out(
     if not (frame.trained_on.any() or folds):
         return frame, "lives that the model was not trained on"
     failing = frame.unit[frame.failed].nunique()
-    fewest = FEWEST_FAILED_UNITS - model.design.spec.blends
+    fewest = FEWEST_FAILED_UNITS - (not spec_of(model.settings.model).windowed)
     if failing < fewest:
         raise RulrayError(
             f"{fleet.name}: cross-validation needs failures of {fewest} units, and it has those of "
@@ -83,11 +89,11 @@ def held_out(
     # With two folds of three failures, one of them would train on a single failure.
     folds = min(max(folds or FOLDS, 3 if failing == 3 else 2), failing)
     protocol = f"{folds}-fold cross-validation over units, training afresh with the model's settings"
-    return cross_validate(model, fleet, folds, questions, work), protocol
+    return cross_validate(model, fleet, folds, criteria, work), protocol
 
 
 def cross_validate(
-    model: Model, fleet: Fleet, folds: int, questions: Questions, work: Location
+    model: TrainedModel, fleet: Fleet, folds: int, criteria: Criteria, work: Location
 ) -> pd.DataFrame:
     """Scaling, training and calibration all leave the fold's units out."""
     columns = fleet.manifest.columns if fleet.manifest else model.columns
@@ -98,15 +104,15 @@ def cross_validate(
         data = {
             str(i): recipe.prepare(str(i), config, left_out=outer.index[outer == i]) for i in range(folds)
         }
-        models = train_each([Training(recipe, name, of.task(config)) for name, of in data.items()], "cpu")
-        predict = partial(_predict_folds, models, outer, questions, 1 / len(fleet.batches) / folds)
+        models = train_each([TrainingRun(recipe, name, tasks) for name, tasks in data.items()], "cpu")
+        predict = partial(_predict_folds, models, outer, criteria, 1 / len(fleet.batches) / folds)
         return pd.concat(map_lives(fleet, columns, model.clock, predict), ignore_index=True)
 
 
 def _predict_folds(
-    models: list[Model], folds: pd.Series, questions: Questions, share: float, lives: Lives
+    models: list[TrainedModel], folds: pd.Series, criteria: Criteria, share: float, lives: Lives
 ) -> pd.DataFrame:
     fold = folds.reindex(lives.unit).to_numpy()
     return pd.concat(
-        predict_lives(of, lives.select(fold == i), questions, share) for i, of in enumerate(models)
+        predict_lives(model, lives.select(fold == i), criteria, share) for i, model in enumerate(models)
     )

@@ -15,7 +15,7 @@ from rulray.engine.cluster import ON_RAY_FROM, connect
 from rulray.engine.tasks import run_each
 from rulray.fleet.source import open_fleet
 from rulray.forecasting import output, saved, summary
-from rulray.forecasting.crossing import Limit, rul_rows
+from rulray.forecasting.crossing import Threshold, rul_rows
 from rulray.forecasting.diagnosis import diagnose
 from rulray.forecasting.grid import filled
 from rulray.forecasting.inputs import Input, open_input
@@ -68,7 +68,7 @@ class ForecastJob:
 
 def forecast(job: ForecastJob, say: Callable[[str], None]) -> summary.Summary:
     request = _request(job)
-    limit = None if job.threshold is None else Limit(job.threshold, job.direction)
+    limit = None if job.threshold is None else Threshold(job.threshold, job.direction)
     _claim_outputs(job)
     given = open_input(
         open_fleet(job.series, job.layout, job.events, job.date), job.sensor, job.resample, job.only
@@ -172,7 +172,7 @@ def _outlooks(
         return [unit for done in run_each(partial(forecast_units, request), tasks) for unit in done]
 
 
-def _publish(job: ForecastJob, units: list[UnitSeries], given: Input, limit: Limit) -> summary.Summary:
+def _publish(job: ForecastJob, units: list[UnitSeries], given: Input, limit: Threshold) -> summary.Summary:
     rows = rul_rows(units, limit, given.extraction.clock, given.source)
     run = {"sensor": given.extraction.sensor, "threshold": limit.value, "direction": limit.direction}
     table, date = job.table_location, job.date or rul_table.today()

@@ -30,8 +30,8 @@ from rulray.fleet.rows import Columns
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import map_lives, map_units, survey_fleet
 from rulray.readers import cmapss
+from rulray.readers.events import events_shown
 from rulray.readers.layout import NONE, Layout, settle
-from rulray.readers.records import events_shown
 from rulray.readers.sheet import find
 
 IDLE_AFTER = 2.5  # steps: one lost reading is not an idle period

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from rulray.core.storage import Location
-from rulray.features.scaling import Scaler
 from rulray.features.screening import screen
+from rulray.features.state import Tracker
 from rulray.fleet.lives import Lives
 from rulray.fleet.pieces import read_pieces
 from rulray.fleet.rows import category_code
@@ -27,15 +27,16 @@ def inspect(fleet: Fleet) -> bytes:
     columns, clock = manifest.columns, manifest.clock
     survey, names = survey_fleet(fleet, columns, clock), (*columns.sensors, *columns.settings)
     scaler, dropped = screen(survey.sample, columns, manifest.trusted)
+    tracker = Tracker(scaler, scaler.fit_limits(survey.sample), clock)
     usually_missing = dict(zip(names, np.isnan(survey.sample.values(names)).mean(1)))
     columns = replace(columns, components=())  # or each reading would count once for every part
     faults, missing, running = zip(
-        *map_lives(fleet, columns, clock, partial(_check, usually_missing, scaler))
+        *map_lives(fleet, columns, clock, partial(_check, usually_missing, tracker))
     )
     found = Inspection(
         manifest,
         survey,
-        scaler,
+        tracker,
         manifest.summary["dropped"] | dropped,
         pd.concat(faults),
         pd.Series(np.sum(missing, 0), names),
@@ -46,13 +47,13 @@ def inspect(fleet: Fleet) -> bytes:
 
 
 def _check(
-    usually_missing: dict[str, float], scaler: Scaler, lives: Lives
+    usually_missing: dict[str, float], tracker: Tracker, lives: Lives
 ) -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
     """The faults, the missing readings of each column, and when each unit that has not stopped was last seen."""
     faults, missing = [pd.DataFrame(columns=COLUMNS)], np.zeros(len(usually_missing))
     for batch in whole_units(lives, VALUES_AT_ONCE // len(usually_missing)):
         if len(read := batch.select(~batch.blank)):
-            faults.append(find_faults(read, usually_missing, scaler))
+            faults.append(find_faults(read, usually_missing, tracker))
             missing += np.isnan(read.values(list(usually_missing))).sum(1)
     running = lives.current & pd.isna(lives.stopped_by)
     return pd.concat(faults), missing, pd.Series(lives.last_seen[running], lives.unit[running])

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -26,11 +27,11 @@ from rulray.fleet.rows import stable_hash
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import check_found
 from rulray.pipelines.publishing import publish
-from rulray.pipelines.score import Scorer, conclude
-from rulray.scoring.latest import Scored
+from rulray.pipelines.score import Scorer, conclude, score
+from rulray.scoring.latest import Scored, score_latest
+from rulray.scoring.night import SETTLE_AFTER, BucketNight, Progress
 from rulray.scoring.recent import Recent
 from rulray.scoring.settled import Settled
-from rulray.scoring.state import SETTLE_AFTER, Advance
 from rulray.scoring.state_record import StateFiles, StateRecord
 
 STATE_WORK = 0.25  # the work of a byte of state, as a share of that of a byte of new files
@@ -41,7 +42,7 @@ class StateError(RulrayError):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BucketResult:
     bucket: int
     lost: list[str]  # units whose answer needs their whole history; the bucket must then be done again
     scored: list[Scored] = field(default_factory=list)
@@ -63,28 +64,31 @@ class BucketStep:
     reread: tuple[str, ...] = ()  # units whose rows are their whole history
     redo: frozenset[int] | None = None  # the buckets that hold those units; the others are done already
 
-    def __call__(self, bucket: int, new: pa.Table) -> list[Outcome]:
+    def __call__(self, bucket: int, new: pa.Table) -> list[BucketResult]:
         """Each part of a machine keeps its own state, since its life has its own start."""
         if self.redo is not None and bucket not in self.redo:
             return []
         scored, files = list[Scored](), list[StateFiles]()
-        advances = [self._advance(bucket, part, of, new) for part, of in enumerate(self.cutter.each_part)]
-        if lost := sorted({unit for advance in advances for unit in advance.lost()}):
-            return [Outcome(bucket, lost)]
-        while advances:
-            advance = advances.pop(0)
-            scored += self.scorer.of_scaled(advance.model, advance.batches())
-            files.append(self._keep(advance, bucket, len(files)))
+        nights = [self._night(bucket, part, cutter, new) for part, cutter in enumerate(self.cutter.each_part)]
+        if lost := sorted({unit for night in nights for unit in night.lost()}):
+            return [BucketResult(bucket, lost)]
+        while nights:
+            night, old = nights.pop(0), self.kept.files_of(bucket, self.buckets, len(files))
+            # Files that several buckets share would be read by each of them, night after night.
+            divided = any(own.settled for own in old) and self.buckets > len(self.kept.buckets)
+            progress, settled = night.advanced(math.ceil(self.slack), divided)
+            scored += score_latest(night.model, progress.lives, self.scorer.options, progress.start)
+            files.append(self._keep(f"{bucket}-{len(files)}", old, night, progress, settled))
         return [
-            Outcome(bucket, [], scored and [Scored.join(scored)], advance.rows.column_names, tuple(files))
+            BucketResult(bucket, [], scored and [Scored.join(scored)], night.rows.column_names, tuple(files))
         ]
 
-    def _advance(self, bucket: int, part: int, cutter: Cutter, new: pa.Table) -> Advance:
+    def _night(self, bucket: int, part: int, cutter: Cutter, new: pa.Table) -> BucketNight:
         files, settled = self.kept.files_of(bucket, self.buckets, part), []
         try:
-            stored = ([(self.folder / path).read_buffer() for path in of.recent] for of in files)
+            stored = ([(self.folder / path).read_buffer() for path in own.recent] for own in files)
             recent = Recent.join([Recent.from_bytes(*contents) for contents in stored])
-            for path in (path for of in files for path in of.settled):
+            for path in (path for own in files for path in own.settled):
                 settled.append(Settled.from_bytes((self.folder / path).read_buffer()))
         except (RulrayError, pa.ArrowException, KeyError, TypeError, OSError) as error:
             raise StateError(f"{self.folder} cannot be read") from error
@@ -94,26 +98,28 @@ class BucketStep:
             dropped += [unit for unit in units if stable_hash(unit) % self.buckets != bucket]
         assert cutter.night
         earlier = Night(dt.date.fromisoformat(self.kept.date), cutter.night.timezone) if files else None
-        model = self.scorer.model.of_part(cutter.component)
-        return Advance(recent.without(dropped) if dropped else recent, settled, new, cutter, model, earlier)
+        model = self.scorer.placed.of_part(cutter.component)
+        return BucketNight(
+            recent.without(dropped) if dropped else recent, settled, new, cutter, model, earlier
+        )
 
-    def _keep(self, advance: Advance, bucket: int, part: int) -> StateFiles:
-        name, old = f"{self.generation}/{bucket}-{part}", self.kept.files_of(bucket, self.buckets, part)
+    def _keep(
+        self, name: str, old: list[StateFiles], night: BucketNight, progress: Progress, settled: bool
+    ) -> StateFiles:
         if not self.generation:
             return StateFiles((), ())
-        settled_files = tuple(path for of in old for path in of.settled)
-        # Files that several buckets share would be read by each of them, night after night.
-        divided = bool(settled_files) and self.buckets > len(self.kept.buckets)
+        name, settled_files = f"{self.generation}/{name}", tuple(path for own in old for path in own.settled)
         same_units = self.buckets == len(self.kept.buckets) and not self.reread
-        anchors, settled = advance.settle(math.ceil(self.slack), divided)
-        only_adds = same_units and not settled and len(advance.new) <= len(advance.recent.rows)
+        only_adds = same_units and not settled and len(night.new) <= len(night.recent.rows)
         earlier = old[0].recent if only_adds and len(old[0].recent) <= SETTLE_AFTER else ()
-        recent = Recent(advance.new if earlier else advance.rows_since(anchors), anchors)
+        recent = Recent(night.new if earlier else night.rows_since(progress.anchor), progress.anchors)
         (self.folder / f"{name}.recent").write_bytes(recent.to_bytes(), durable=False)
-        if settled or divided:
-            settled_files = (f"{name}.settled",) if settled else ()
         if settled:
-            (self.folder / settled_files[0]).write_bytes(settled.to_bytes(), durable=False)
+            settled_files, content = (
+                (f"{name}.settled",),
+                progress.start.take(np.isfinite(progress.anchor)).to_bytes(),
+            )
+            (self.folder / settled_files[0]).write_bytes(content, durable=False)
         return StateFiles((*earlier, f"{name}.recent"), settled_files)
 
 
@@ -122,6 +128,12 @@ def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, di
     assert fleet.night
     began, folder, model = time.monotonic(), table / "_state", scorer.model
     require_shared(reads=[file.location for file in fleet.files[:1]], writes=[table])
+    if model.predictor.tracker is None:
+        with connect(needed=fleet.size >= ON_RAY_FROM):
+            rows, record = score(scorer, fleet)
+        record["inputs"] |= {"new_files": len(fleet.files), "new_bytes": fleet.size, "units_reread": 0}
+        record["inputs"]["rebuilt"] = "a model of an earlier format keeps no state"
+        return rows, publish(table, fleet.night.date, rows, record, scorer.options.threshold, fleet)
     kept, now = StateRecord.read(folder), StateRecord.of(model.id, fleet)
     reason = kept.obstacle(now) if kept else "there was no state"
     # A backfill leaves the state of later nights alone.
@@ -137,7 +149,7 @@ def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, di
         scored = Scored.gather(run.parts())
     inputs = {"new_files": len(run.new.files), "new_bytes": run.new.size, "units_reread": len(run.lost)}
     rows, record = conclude(scorer, fleet, scored, began, inputs | {"rebuilt": reason})
-    record = publish(table, fleet.night.date, rows, record, scorer.extras.threshold, fleet)
+    record = publish(table, fleet.night.date, rows, record, scorer.options.threshold, fleet)
     if run.generation:
         buckets = tuple(run.files[bucket] for bucket in range(len(run.files)))
         replace(now, buckets=buckets, slack=run.slack).write(folder, kept)

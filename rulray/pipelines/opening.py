@@ -19,9 +19,9 @@ from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
 from rulray.fleet.records import Source, read_records
 from rulray.fleet.source import Fleet, open_fleet
+from rulray.readers.events import events_from_frame
 from rulray.readers.layout import Layout
 from rulray.readers.logs import DAY, read_frame
-from rulray.readers.records import events_from_frame
 
 Place: TypeAlias = "str | os.PathLike[str]"
 Data: TypeAlias = "pd.DataFrame | Place"

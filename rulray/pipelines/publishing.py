@@ -19,7 +19,7 @@ from rulray.core.plain import plain
 from rulray.core.spilling import mapped, spilled
 from rulray.core.storage import Content, Location
 from rulray.decisions.changes import CHANGES, compare, riskiest_first
-from rulray.decisions.track_record import Alarm, check_threshold
+from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.fleet.source import Fleet
 from rulray.pipelines.audit import horizon_of, running_figures
 from rulray.scoring import table as tables
@@ -30,14 +30,16 @@ def publish(
     fleet: Fleet | None = None,
 ) -> dict[str, Any]:  # fmt: skip
     """Of `complete` rows. Returns the record of the run. With `fleet`, its work orders give the running figures."""
-    alarm = Alarm(horizon_of(rows.select(["horizon", "cap"]).to_pandas(), run), check_threshold(threshold))
+    alarm = AlarmRule(
+        horizon_of(rows.select(["horizon", "cap"]).to_pandas(), run), check_threshold(threshold)
+    )
     changes, files = changes_in(table, date, rows, alarm)
     audit = {"audit": plain(running_figures(table, fleet, rows, run, alarm))} if fleet else {}
     return tables.publish(table, date, rows, run | {"changes": changes} | audit, files)
 
 
 def changes_in(
-    table: Location, date: dt.date, rows: pa.Table, alarm: Alarm
+    table: Location, date: dt.date, rows: pa.Table, alarm: AlarmRule
 ) -> tuple[dict[str, Any], dict[str, Content]]:
     """What the night's record says of its changes, and the files that go beside its rows."""
     before, found = memory_before(table, date, alarm), []
@@ -61,7 +63,7 @@ def changes_in(
     return vars(alarm) | counts | {"file": tables.CHANGES}, files
 
 
-def memory_before(table: Location, date: dt.date, alarm: Alarm) -> pa.Table | None:
+def memory_before(table: Location, date: dt.date, alarm: AlarmRule) -> pa.Table | None:
     """That of the night before. If it has none, its rows stand in, as though it had been the first."""
     for before in [night for night in tables.nights(table) if night < date][-1:]:
         with contextlib.suppress(RulrayError, pa.ArrowException):

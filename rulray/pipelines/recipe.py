@@ -1,4 +1,4 @@
-"""The one training recipe: survey the fleet, split its units, scale and shard it, fit, and calibrate."""
+"""The one training recipe: survey the fleet, split its units, draw examples, fit, and calibrate."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import contextlib
 import hashlib
 import logging
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -19,28 +21,32 @@ from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.engine.cluster import connected
 from rulray.engine.resources import Workers, require_shared
-from rulray.features.context import fit_context
+from rulray.features.covariates import fit_covariates
 from rulray.features.scaling import Scaler
-from rulray.features.screening import screen
+from rulray.features.screening import most_telling, screen
+from rulray.features.state import Tracker
 from rulray.features.survey import Survey
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 from rulray.fleet.rows import Columns
 from rulray.fleet.source import Fleet
+from rulray.models.age import AgeCurve
 from rulray.models.design import spec_of, with_defaults
-from rulray.models.migrations import FORMAT
-from rulray.models.model import Model
+from rulray.models.ensemble import Ensemble
+from rulray.models.model import TrainedModel
+from rulray.models.store import FORMAT, identified
 from rulray.pipelines.lives import map_lives, survey_fleet
+from rulray.training import verdicts
 from rulray.training.checkpoints import Checkpoint
-from rulray.training.components import PartTasks
-from rulray.training.few_failures import with_room
-from rulray.training.finishing import finish
-from rulray.training.folds import ALWAYS, NEVER, VALIDATION, check_trainable, ensemble_folds, is_trained_on
-from rulray.training.groundwork import Groundwork
+from rulray.training.examples import Sampler, Shard
+from rulray.training.fingerprints import packed
+from rulray.training.finishing import finish, trees_for
+from rulray.training.folds import ALWAYS, check_trainable, ensemble_folds, is_trained_on
 from rulray.training.loop import Training
-from rulray.training.shards import write_shards
-from rulray.training.task import Task, TrainingSet
+from rulray.training.task import ENOUGH_FAILURES, Task, default_cap
 
+Tasks = dict[str, Task]  # by part; a fleet without parts has the one named ""
+Finished = dict[str, tuple[Ensemble, dict[str, Any]]]
 log = logging.getLogger(__name__)
 
 
@@ -71,67 +77,108 @@ class Recipe:
     def survey(self) -> Survey:
         return survey_fleet(self.fleet, self.columns, self.clock)
 
-    def prepare(
-        self, name: str, config: TrainConfig, *, left_out: Collection[str] = (), validation: Collection[str] = (),
-        never_held_out: Collection[str] = (), adapt: Callable[[Scaler, Lives], Scaler] | None = None,
-    ) -> TrainingSet:  # fmt: skip
-        """Members hold out folds of the units, unless `validation` names units for all of them to hold out."""
-        lives, members = self.survey.lives, with_defaults(config)["members"]
-        folds = pd.Series(ALWAYS, pd.Index(lives.unit.unique()))
-        rest = lives[~lives.unit.isin([*left_out, *validation, *never_held_out])]
-        where = self.fleet.name + ", less the units that are held out," * (len(rest) < len(lives))
-        check_trainable(rest, where, bool(len(validation) or adapt) or not spec_of(config.model).blends)
-        if not len(validation) and rest.unit[rest.failed].nunique() > 1:
-            folds.update(ensemble_folds(rest, members, config.seed))
-        folds[folds.index.isin(left_out)], folds[folds.index.isin(validation)] = NEVER, VALIDATION
+    def prepare(self, name: str, config: TrainConfig, left_out: Collection[str] = ()) -> Tasks:
+        return self.with_examples(name, self.tasks(config, left_out))
 
-        trained_on = self.survey.of_units(folds.index[is_trained_on(folds, members)])
-        sample = trained_on.sample
-        scaler, dropped = screen(
-            sample, self.columns, self.fleet.manifest.trusted if self.fleet.manifest else ()
-        )
+    def tasks(
+        self, config: TrainConfig, left_out: Collection[str] = (),
+        adapt: Callable[[Scaler, Lives], Scaler] | None = None,
+    ) -> Tasks:  # fmt: skip
+        """With no examples yet. Each member holds out a fold of the units."""
+        lives, members = self.survey.lives, with_defaults(config)["members"]
+        lives = lives[pd.Index(left_out).get_indexer(lives.unit) < 0]
+        where = f"{self.fleet.name}, less the units that are held out," if len(left_out) else self.fleet.name
+        check_trainable(lives, where, bool(adapt) or spec_of(config.model).windowed)
+        parts = {str(part): own for part, own in lives.groupby("component")}
+        for part, own in parts.items():
+            several = own.unit[own.failed].nunique() > 1
+            parts[part] = own.assign(
+                fold=own.unit.map(ensemble_folds(own, members, config.seed)) if several else ALWAYS
+            )
+        leading = max(parts.values(), key=lambda own: own.failed.sum())
+
+        trained_on = self.survey.of_units(leading.unit[is_trained_on(leading.fold, members)])
+        trusted, sample = self.fleet.manifest.trusted if self.fleet.manifest else (), trained_on.sample
+        scaler, dropped = screen(sample, self.columns, trusted)
         if not scaler.columns.sensors:
             reasons = "; ".join(f"{sensor}: {reason}" for sensor, reason in list(dropped.items())[:5])
             raise RulrayError(
                 f"{self.fleet.name} has no sensor to learn from ({reasons}). Import it with sensors that vary."
             )
-        scaler = with_room(adapt(scaler, sample) if adapt else scaler, int(rest.failed.sum()))
-        records = self.fleet.records(self.clock)
-        context, unused = fit_context(trained_on.lives, records, self.columns.components, self.clock)
-        scaler, dropped = replace(scaler, context=context), dropped | unused
-        write = partial(write_shards, scaler=scaler, clock=self.clock, folder=self.work / f"shards/{name}")
-        shards = [
-            shard.assign(fold=folds.reindex(shard.unit).to_numpy())
-            for written in map_lives(self.fleet, scaler.columns, self.clock, write)
-            for shard in written
-        ]
-        return TrainingSet(scaler, dropped, self.clock, self.fleet.layout, shards)
+        scaler = adapt(scaler, sample) if adapt else scaler
+        limits = scaler.fit_limits(sample).with_room(int(lives.failed.sum()), ENOUGH_FAILURES)
+        covariates, unused = fit_covariates(trained_on.lives, self.fleet.records(self.clock), self.clock)
+        cap = (config.cap or default_cap(lives, self.clock.units_per_step)) / self.clock.units_per_step
+        tracker, tasks = Tracker(scaler, limits, self.clock), {}
+        for part, own in parts.items():
+            sensors = most_telling(sample.select(sample.component == part) if part else sample, scaler)
+            task = Task.for_lives(config, own, tracker, covariates, sensors, cap)
+            tasks[part] = replace(task, notes={"dropped": dropped | unused})
+        return tasks
 
-    def train(self, name: str, task: Task, workers: Workers, **notes: Any) -> Model:
+    def with_examples(self, name: str, tasks: Tasks) -> Tasks:
+        """One pass over the fleet draws those of all parts."""
+        samplers, columns = (
+            {part: task.sampler() for part, task in tasks.items()},
+            first(tasks).tracker.scaler.columns,
+        )
+        write = partial(_write_examples, samplers, self.work / f"shards/{name}")
+        written = list(map_lives(self.fleet, columns, self.clock, write))
+        return {
+            part: replace(task, shards=tuple(shard for batch in written for shard in batch[part]))
+            for part, task in tasks.items()
+        }
+
+    def train(self, name: str, tasks: Tasks, workers: Workers, **notes: Any) -> TrainedModel:
         """After an interruption, the same call goes on from the last checkpoint."""
-        run, shown = self.work / f"runs/{name}", _RoundLog()
-        shared = PartTasks(task).shared(workers.count) if self.columns.components else task
-        with one_thread(), contextlib.ExitStack() as stack:
-            if task.has_network and not self.columns.components:
-                notes["groundwork"] = groundwork = Groundwork(task)
-                stack.enter_context(groundwork.meanwhile())
-            if not shared or not shared.has_network:
-                checkpoint = None
-            elif connected():
-                from rulray.engine.train import fit
+        finished = {}
+        with one_thread(), ThreadPoolExecutor(1) as spare_core:
+            for index, (part, task) in enumerate(tasks.items()):
+                trees = spare_core.submit(trees_for, task)
+                checkpoint = (
+                    fit(task, workers, self.work / f"runs/{name}-{index}") if task.has_network else None
+                )
+                finished[part] = finish(task, checkpoint, trees.result())
+        return self.model(tasks, finished, workers=workers.count, **notes)
 
-                checkpoint = fit(shared, workers, run, shown)
-            else:
-                checkpoint = _fit_here(shared, workers, run / "training.safetensors", shown)
-            return self.finish(task, checkpoint, workers, **notes)
+    def model(self, tasks: Tasks, finished: Finished, **notes: Any) -> TrainedModel:
+        given, layout, limits = first(tasks).given, self.fleet.layout, self.fleet.limits
+        parts = {
+            part: TrainedModel(given, layout, record | notes, limits, predictor=ensemble)
+            for part, (ensemble, record) in finished.items()
+        }
+        if "" in parts:
+            return identified(parts[""])
+        name = max(parts, key=lambda part: tasks[part].failures)
+        lives, task = pd.concat(task.lives for task in tasks.values()), tasks[name]
+        with_rul = {part for part, own in parts.items() if own.gives_rul}
+        verdict = verdicts.of_parts({part: own.training["verdict"] for part, own in parts.items()}, with_rul)
+        losses = [own.training["log_loss"] for own in parts.values() if own.training["log_loss"] is not None]
+        prints = [shard.lives.fingerprint for own in tasks.values() for shard in own.shards]
+        record = parts[name].training | {
+            "units": lives.unit.nunique(),
+            "failures": int(lives.failed.sum()),
+            "censored": int((~lives.failed).sum()),
+            "validation_rmse": verdict["rmse"],
+            "log_loss": float(np.mean(losses)) if losses else None,
+            "verdict": verdict,
+            "fingerprints": packed(np.concatenate(prints)),
+            "lifetimes": AgeCurve.of_lives(lives).record(self.clock.units_per_step),
+        }
+        unseen = Ensemble(task.design, task.tracker)
+        return identified(TrainedModel(given, layout, record, limits, predictor=unseen, parts=parts))
 
-    def finish(self, task: Task, checkpoint: Checkpoint | None, workers: Workers, **notes: Any) -> Model:
-        notes |= {"limits": self.fleet.limits, "workers": workers.count}
-        finished: Callable[[Task, Checkpoint | None], Model] = partial(finish, **notes)
-        with one_thread():
-            if self.columns.components:
-                return PartTasks(task).model(checkpoint, finished)
-            return finished(task, checkpoint)
+
+def first(tasks: Tasks) -> Task:
+    """For what all parts share."""
+    return next(iter(tasks.values()))
+
+
+def _write_examples(samplers: dict[str, Sampler], folder: Location, lives: Lives) -> dict[str, list[Shard]]:
+    return {
+        part: sampler.write(lives.select(lives.component == part), folder)
+        for part, sampler in samplers.items()
+    }
 
 
 @contextlib.contextmanager
@@ -145,9 +192,14 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _fit_here(
-    task: Task, workers: Workers, file: Location, show: Callable[[dict[str, Any]], None]
-) -> Checkpoint:
+def fit(task: Task, workers: Workers, run: Location, share: float = 1.0) -> Checkpoint:
+    """After this `share` of the training: under Ray Train if Ray is up, and otherwise in this process."""
+    show, file = _RoundLog(), run / "training.safetensors"
+    if connected():
+        from rulray.engine import train
+
+        return train.fit(task, workers, run, show, share)
+
     def save(checkpoint: Checkpoint) -> None:
         file.write_bytes(checkpoint.to_bytes())
         show(checkpoint.history[-1])
@@ -155,7 +207,7 @@ def _fit_here(
     training = Training(task, workers.device)
     if file.exists():
         training.restore(Checkpoint.from_bytes(file.read_bytes()))
-    return training.run(save=save)
+    return training.run(share, save)
 
 
 class _RoundLog:

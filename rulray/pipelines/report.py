@@ -18,12 +18,12 @@ from rulray.decisions.changes import compare, risk_within
 from rulray.decisions.costs import Costs
 from rulray.decisions.dates import with_dates
 from rulray.decisions.plan import Workshop, make_plan
-from rulray.decisions.track_record import Alarm, check_threshold
+from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.fleet.clock import Night
 from rulray.fleet.events import NO_EVENTS, Events
 from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
-from rulray.models.model import Model
+from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
 from rulray.pipelines.publishing import memory_before
 from rulray.pipelines.score import Scorer, score
@@ -31,8 +31,8 @@ from rulray.reports.fleet import BESIDE, FleetReport
 from rulray.reports.measures import Measures
 from rulray.reports.units import Detail, histories
 from rulray.scoring import table as tables
-from rulray.scoring.health import effects, wear_of
-from rulray.scoring.latest import Extras, Scored
+from rulray.scoring.health import effects
+from rulray.scoring.latest import Scored, ScoringOptions
 from rulray.scoring.scales import usual_horizon
 from rulray.scoring.stale import mark_stale
 
@@ -41,18 +41,18 @@ PROBED_UNITS, PROBED_SENSORS = 200, 40  # in the sensitivity analysis
 
 
 @dataclass(frozen=True)
-class Request:
+class ReportRequest:
     table: Location | None = None  # whose last night to compare with
     plan: Location | None = None  # to show in place of one made with the default costs
     history: tuple[str, ...] = ()  # units that get one, however large the fleet
 
 
-def report(model: Model, fleet: Fleet, request: Request = Request()) -> tuple[bytes, int]:
+def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportRequest()) -> tuple[bytes, int]:
     """The page, and the number of units."""
     assert fleet.night
     night, alarm = fleet.night.date, _alarm(model, request.table)
     given = _read_plan(request.plan) if request.plan else None
-    scored, run = score(Scorer(model, Extras()), fleet)
+    scored, run = score(Scorer(model, ScoringOptions()), fleet)
     rows = scored.to_pandas()
     if unknown := set(request.history).difference(rows.unit):
         raise RulrayError(
@@ -95,7 +95,7 @@ def _labels(rows: pd.DataFrame) -> pd.Series:
 
 
 def _tell(
-    model: Model, wanted: pd.Index, probed: pd.Index, orders: Events, measures: Measures, detail: Detail,
+    model: TrainedModel, wanted: pd.Index, probed: pd.Index, orders: Events, measures: Measures, detail: Detail,
     lives: Lives,
 ) -> tuple[dict[str, dict[str, Any]], np.ndarray]:  # fmt: skip
     """The histories, and [sensors] how far in all the RUL of `probed` moves when each is put back to its baseline."""
@@ -105,26 +105,25 @@ def _tell(
         name = own.component[0]
         suffix = BESIDE + name if name else ""
         labels = pd.Index(own.unit + suffix)
-        for ends in own.select(own.current & labels.isin(probed)).ends(*part.memory).batches(50_000):
-            z = part.scale(ends).z
-            wear = wear_of(part, ends, z)
-            tried = np.argsort(-np.abs(wear.moved), axis=1)[:, :PROBED_SENSORS]
-            np.add.at(moved, tried, np.abs(effects(part, ends, z, wear, tried)))
+        if len(ends := own.select(own.current & labels.isin(probed))):
+            read = part.predictor.read(ends, ends.last)
+            tried = np.argsort(-np.abs(read.wear().moved), axis=1)[:, :PROBED_SENSORS]
+            np.add.at(moved, tried, np.abs(effects(part, read, tried)))
         own_orders = orders.of_component(name) if name else orders
         found = histories(part, own.select(labels.isin(wanted)), own_orders, measures, detail)
         told |= {unit + suffix: history for unit, history in found.items()}
     return told, moved
 
 
-def _alarm(model: Model, table: Location | None) -> Alarm:
+def _alarm(model: TrainedModel, table: Location | None) -> AlarmRule:
     """That of the table's nights, so that the page raises the same units as they do."""
     if table and (changes := tables.read_night(table)[1].get("changes")):
-        return Alarm(changes["horizon"], changes["threshold"])
-    return Alarm(usual_horizon(model), check_threshold(None))
+        return AlarmRule(changes["horizon"], changes["threshold"])
+    return AlarmRule(usual_horizon(model), check_threshold(None))
 
 
 def _changes(
-    model: Model, fleet: Fleet, table: Location | None, rows: pd.DataFrame, alarm: Alarm
+    model: TrainedModel, fleet: Fleet, table: Location | None, rows: pd.DataFrame, alarm: AlarmRule
 ) -> tuple[dt.date, pd.DataFrame] | None:
     """The night before, and what has changed since. With no table, that night is scored afresh."""
     assert fleet.night
@@ -135,7 +134,9 @@ def _changes(
     elif model.clock.has_dates or fleet.days:
         before = replace(fleet, night=Night(since, fleet.night.timezone))
         with contextlib.suppress(RulrayError):  # it may have had no readings yet
-            scored = Scored.join(list(map_lives(before, model.columns, model.clock, Scorer(model, Extras()))))
+            scored = Scored.join(
+                list(map_lives(before, model.columns, model.clock, Scorer(model, ScoringOptions())))
+            )
             earlier = tables.complete(mark_stale(scored.rows, model.clock, before.night)).to_pandas()
             memory = compare(earlier, None, alarm.horizon, alarm.threshold)[1]
     if memory is None:
@@ -150,8 +151,8 @@ def _changes(
 def _default_plan(rows: pd.DataFrame, run: dict[str, Any], night: dt.date) -> pd.DataFrame:
     costs, workshop = Costs(), Workshop.for_scale(run["time_scale"], None, None, None)
     prices = {
-        name: costs.price_of_life(of["lifetimes"], of["typical_life"])
-        for name, of in run.get("components", {"": run}).items()
+        name: costs.price_of_life(own["lifetimes"], own["typical_life"])
+        for name, own in run.get("components", {"": run}).items()
     }
     price = rows.component.map(prices) if "component" in rows else prices[""]
     return with_dates(make_plan(rows, costs, workshop, price, costs.service / 2), rows, night)

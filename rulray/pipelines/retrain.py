@@ -13,17 +13,17 @@ import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
-from rulray.decisions.contest import MARGIN, contest, horizons_up_to, risks_of
+from rulray.decisions.contest import contest, risks_of
 from rulray.engine.cluster import connect
 from rulray.engine.resources import training_workers
 from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models import earlier, store
-from rulray.models.model import Model
+from rulray.models.judge import LEAST_GAIN, horizons_up_to
+from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
-from rulray.pipelines.recipe import Recipe, work_folder
-from rulray.pipelines.side_by_side import Training, is_slow, reading_of, settings_of, train_each
-from rulray.scoring.scales import time_scale
+from rulray.pipelines.recipe import Recipe, first, work_folder
+from rulray.pipelines.side_by_side import TrainingRun, is_slow, reading_of, settings_of, train_each
 from rulray.training.fingerprints import was_trained_on
 from rulray.training.folds import assign_folds
 
@@ -32,7 +32,7 @@ FEWEST_FAILURES = 5  # among the lives that are new to the model
 log = logging.getLogger(__name__)
 
 
-def retrain(model: Model, folder: Location, fleet: Fleet, device: str) -> dict[str, Any]:
+def retrain(model: TrainedModel, folder: Location, fleet: Fleet, device: str) -> dict[str, Any]:
     """Every life that is new to the model is judged, by a challenger that was trained without its unit.
 
     If those win, the model that takes its place is trained on all units.
@@ -57,9 +57,7 @@ def retrain(model: Model, folder: Location, fleet: Fleet, device: str) -> dict[s
         with reading():
             data = [recipe.prepare(str(i), config, left_out=folds.index[folds == i]) for i in range(FOLDS)]
         log.info(f"Training {FOLDS} challengers, each without some of the units that have new lives.")
-        challengers = train_each(
-            [Training(recipe, str(i), of.task(config)) for i, of in enumerate(data)], device
-        )
+        challengers = train_each([TrainingRun(recipe, str(i), tasks) for i, tasks in enumerate(data)], device)
         with reading():
             compared = _compare(model, challengers, folds, lives, recipe)
         result |= {"comparison": compared, "text": _verdict(compared)}
@@ -67,10 +65,10 @@ def retrain(model: Model, folder: Location, fleet: Fleet, device: str) -> dict[s
             return result
         log.info("The challenger is better. Training it on all units.")
         with reading():
-            task = recipe.prepare("model", config).task(config)
-        workers = training_workers(config.workers, device, int(task.data.lives.readings.sum()))
+            tasks = recipe.prepare("model", config)
+        workers = training_workers(config.workers, device, int(first(tasks).lives.readings.sum()))
         with reading() if workers.count == 1 and not workers.gpu else contextlib.nullcontext():
-            winner = recipe.train("model", task, workers, retrain={"replaced": model.id, **compared})
+            winner = recipe.train("model", tasks, workers, retrain={"replaced": model.id, **compared})
         if store.load(folder).id != model.id:
             raise RulrayError(
                 f"{folder} was replaced while this ran, and is left as it is now. Run this again."
@@ -79,7 +77,7 @@ def retrain(model: Model, folder: Location, fleet: Fleet, device: str) -> dict[s
         return result | {"id": store.save(winner, folder).id, "promoted": True, "earlier": str(kept)}
 
 
-def _new_lives(model: Model, lives: Lives) -> pd.DataFrame:
+def _new_lives(model: TrainedModel, lives: Lives) -> pd.DataFrame:
     lives = lives.select(~lives.blank)
     table = pd.DataFrame({"unit": lives.unit, "life": lives.time[lives.offsets[:-1]], "failed": lives.failed})
     table["component"] = lives.component
@@ -87,11 +85,15 @@ def _new_lives(model: Model, lives: Lives) -> pd.DataFrame:
 
 
 def _compare(
-    model: Model, challengers: list[Model], folds: pd.Series, lives: pd.DataFrame, recipe: Recipe
+    model: TrainedModel,
+    challengers: list[TrainedModel],
+    folds: pd.Series,
+    lives: pd.DataFrame,
+    recipe: Recipe,
 ) -> dict[str, Any]:
-    horizons = horizons_up_to(min(time_scale(of) for of in (model, *challengers)))
+    horizons = horizons_up_to(min(each.cap for each in (model, *challengers)))
 
-    def risks(judged: Model, wanted: pd.DataFrame) -> list[pd.DataFrame]:
+    def risks(judged: TrainedModel, wanted: pd.DataFrame) -> list[pd.DataFrame]:
         chosen = pd.MultiIndex.from_frame(wanted[["unit", "component", "life"]])
         return list(
             map_lives(recipe.fleet, judged.columns, model.clock, partial(_risks, judged, chosen, horizons))
@@ -102,7 +104,7 @@ def _compare(
     return contest(pd.concat(risks(model, lives)), pd.concat(new), horizons)
 
 
-def _risks(model: Model, chosen: pd.MultiIndex, horizons: np.ndarray, lives: Lives) -> pd.DataFrame:
+def _risks(model: TrainedModel, chosen: pd.MultiIndex, horizons: np.ndarray, lives: Lives) -> pd.DataFrame:
     own = pd.MultiIndex.from_arrays([lives.unit, lives.component, lives.time[lives.offsets[:-1]]])
     return risks_of(model, lives.select(own.isin(chosen)), horizons)
 
@@ -116,4 +118,4 @@ def _verdict(compared: dict[str, Any]) -> str:
     )
     if compared["better"]:
         return f"The challenger replaces the model. {evidence}"
-    return f"The model stays. {evidence} It must be surely more than {MARGIN:.0%} lower."
+    return f"The model stays. {evidence} It must be surely more than {LEAST_GAIN:.0%} lower."

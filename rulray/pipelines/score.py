@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.errors import some
-from rulray.core.records import to_record
-from rulray.features.scaling import Scaled
+from rulray.core.stored import to_record
 from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
-from rulray.models.model import Model
+from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
-from rulray.scoring.latest import Extras, Scored, score_latest, score_readings
+from rulray.scoring.latest import Scored, ScoringOptions, score_latest
 from rulray.scoring.orders import check_orders
-from rulray.scoring.records import remarks_on_records
+from rulray.scoring.requirements import remarks_on_records
 from rulray.scoring.scales import time_scale, typical_life
 from rulray.scoring.stale import mark_stale
 from rulray.scoring.table import complete
@@ -30,22 +29,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Scorer:
-    model: Model
-    extras: Extras
+    model: TrainedModel
+    options: ScoringOptions
     gpus: float = 0  # the share of one that each task reserves
 
+    @cached_property
+    def placed(self) -> TrainedModel:
+        """The model, or in a task that has a GPU a copy on that."""
+        return self.model.on("cuda") if self.gpus else self.model
+
     def __call__(self, lives: Lives) -> Scored:
-        self._place()
-        return Scored.join(score_latest(self.model, lives, self.extras))
-
-    def of_scaled(self, part: Model, batches: Iterable[tuple[Lives, Scaled]]) -> list[Scored]:
-        """For current lives that are scaled already, all of which that `part` of the model answers for."""
-        self._place()
-        return [score_readings(part, lives, scaled, lives.last, self.extras) for lives, scaled in batches]
-
-    def _place(self) -> None:
-        if self.model.network:
-            self.model.network.to("cuda" if self.gpus else "cpu")
+        return Scored.join(score_latest(self.placed, lives, self.options))
 
 
 def score(scorer: Scorer, fleet: Fleet) -> tuple[pa.Table, dict[str, Any]]:
@@ -61,7 +55,7 @@ def _least_healthy(rows: pa.Table) -> list[str]:
     return list(worn["unit"].slice(0, 5).to_pylist())
 
 
-def _lifetimes(model: Model) -> dict[str, Any]:
+def _lifetimes(model: TrainedModel) -> dict[str, Any]:
     return {"typical_life": typical_life(model), "lifetimes": model.training["lifetimes"]}
 
 
@@ -70,7 +64,7 @@ def conclude(
 ) -> tuple[pa.Table, dict[str, Any]]:
     """The complete rows, with what can be said only of the whole fleet."""
     model = scorer.model
-    rows = mark_stale(scored.rows, model.clock, fleet.night, scorer.extras.stale_after)
+    rows = mark_stale(scored.rows, model.clock, fleet.night, scorer.options.stale_after)
     # An imported fleet's own orders were checked then, and may be for units that begin after this night.
     given = fleet.events if fleet.events_name != fleet.name else None
     rows, unmatched = check_orders(

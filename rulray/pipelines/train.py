@@ -7,11 +7,11 @@ from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.engine.resources import training_workers
 from rulray.fleet.source import Fleet
-from rulray.models.model import Model
+from rulray.models.model import TrainedModel
 from rulray.pipelines.recipe import Recipe, work_folder
 
 
-def train(fleet: Fleet, config: TrainConfig, work: Location, device: str) -> Model:
+def train(fleet: Fleet, config: TrainConfig, work: Location, device: str) -> TrainedModel:
     with work_folder(work, "train", fleet.fingerprint, config.identity) as folder:
         workers = training_workers(config.workers, device, fleet.imported.summary["rows"])
         recipe = Recipe.of(fleet, folder)
@@ -22,4 +22,4 @@ def train(fleet: Fleet, config: TrainConfig, work: Location, device: str) -> Mod
                 f"{limit.value:g}, so there is no such time to learn. Give a limit that a unit has reached, or none "
                 "for health alone; `rulray forecast --threshold` follows each unit's trend to any limit."
             )
-        return recipe.train("model", recipe.prepare("model", config).task(config), workers)
+        return recipe.train("model", recipe.prepare("model", config), workers)

@@ -1,6 +1,6 @@
 """Made-up fleets of every kind, each with its own laws of life and wear and its own sensors.
 
-No reading is simulated, only the mean of each window that the network reads, so every example can be new.
+No reading is simulated, only the mean of each stretch of a life, so every example can be new.
 All randomness comes from torch's generator. Times are in steps.
 """
 
@@ -12,16 +12,19 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor
 
-from rulray.models.pretrained.context import MIDDLES, SHARES, Context, count_survivors, typical_life
-from rulray.models.pretrained.windows import WINDOWS, Histories, bounds, widths
+from rulray.features.kernel import FILTERS
+from rulray.features.state import EARLY, FASTEST, SLOWEST
+from rulray.models.pretrained.context import MIDDLES, SHARES, Lifeset, count_survivors, typical_life
+from rulray.models.pretrained.windows import Levels, levels_of
 
 POPULATION = 96  # lives from which a context, or the histories asked about, are drawn
 GROUPS = 3  # fault modes, models or duties
+WINDOWS = 18  # of a history, from whose means its state is worked out
 SHOWN = 4  # censored lives whose sensors the context shows
 
 
 @dataclass(frozen=True)
-class Lives:
+class Population:
     """[fleets, lives]"""
 
     group: Tensor
@@ -30,8 +33,8 @@ class Lives:
     entry: Tensor  # its age when its log began
     span: Tensor  # from then until it failed, which a sudden failure brings forward
 
-    def take(self, index: Tensor) -> Lives:
-        return Lives(*(getattr(self, field.name).gather(1, index) for field in fields(self)))
+    def take(self, index: Tensor) -> Population:
+        return Population(*(getattr(self, field.name).gather(1, index) for field in fields(self)))
 
 
 class Fleets:
@@ -134,14 +137,14 @@ class Fleets:
         self.noise[:, :, 0] *= torch.where(self.limit, self.uniform(-2.5, 0).exp(), 1)
         self.linear_range = self.uniform(-1.2, 1, 1, sensors).exp() * (strength + 3 * self.noise)
 
-    def lives(self, count: int) -> Lives:
+    def lives(self, count: int) -> Population:
         group, luck = torch.multinomial(self.shares, count, replacement=True), self.normal(count)
         early = self.chance(self.fault(0.1), count) * self.uniform(0, 1.5, count)
         length = self.life * (self.spread * luck + self.group_life.gather(1, group) - early).exp()
         end = length * torch.where(self.chance(self.sudden, count), self.uniform(0.05, 1, count), 1)
         entry = end * self.chance(self.midlife + 0.004, count) * self.uniform(0, 0.8, count)
         span = (end - entry).round().clamp(min=3)
-        return Lives(group, luck, torch.maximum(length, entry + span), entry, span)
+        return Population(group, luck, torch.maximum(length, entry + span), entry, span)
 
     def _waves(self, times: Tensor, slowest: float, fastest: float) -> Tensor:
         """A smooth random function of `times` [fleets, lives, points], of about unit size."""
@@ -149,7 +152,7 @@ class Fleets:
         pace, phase = self.uniform(slowest, fastest, lives, 1, 2), self.uniform(0, 2 * math.pi, lives, 1, 2)
         return torch.sin(times[..., None] * pace + phase).sum(-1)
 
-    def _damage(self, lives: Lives, age: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _damage(self, lives: Population, age: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[fleets, lives, points], each from 0 to 1: the wear, its steady part, and its last decline."""
         count, length = age.shape[1], lives.length[..., None]
         logs = (
@@ -169,7 +172,7 @@ class Fleets:
         steady = share ** self.steady_power[..., None]
         return torch.lerp(last, steady, self.steady[..., None]), steady, last
 
-    def observe(self, lives: Lives, middle: Tensor, readings: Tensor) -> Tensor:
+    def observe(self, lives: Population, middle: Tensor, readings: Tensor) -> Tensor:
         """[fleets, lives, points, sensors] means of that many `readings` around each `middle`, a rising age."""
         count, points = middle.shape[1:]
         age = lives.entry[..., None] + middle
@@ -211,7 +214,7 @@ class Fleets:
         x -= 0.25 * self.loadings[:, :1, None, 0]
         return x * (1 + (x / self.linear_range[:, None]).square()).rsqrt().sqrt()
 
-    def context(self, failures: int) -> Context:
+    def context(self, failures: int) -> Lifeset:
         """Either lives taken at random, or a fleet as it stands on a day soon after its first failures."""
         lives, order = self.lives(POPULATION), torch.arange(POPULATION)
         units = (failures + self.uniform(0, math.log(POPULATION - failures)).exp()).floor()
@@ -233,14 +236,20 @@ class Fleets:
         shown = span.gather(1, index)[..., None]
         means = self.observe(lives.take(index), MIDDLES * shown, SHARES * shown)
         survivors = count_survivors(span[:, failures:] / typical)
-        return Context(means, shown[..., 0] / typical, failures, typical[:, 0], survivors)
+        return Lifeset(means, shown[..., 0] / typical, failures, typical[:, 0], survivors)
 
-    def histories(self, count: int, typical: Tensor) -> tuple[Histories, Tensor]:
+    def histories(self, count: int, typical: Tensor) -> tuple[Levels, Tensor]:
         """Readings of other lives, each as likely as any other, and the life left at them in typical lives."""
         population, typical = self.lives(POPULATION), typical[:, None]
         lives = population.take(torch.multinomial(population.span, count, replacement=True))
         age = (self.uniform(0, 1, count) * lives.span).floor() + 1
-        start, stop = bounds(age, typical)
+        life = (
+            typical * (0.25 * self.normal()).exp()
+        )  # the median life, which sets the filters, is another estimate
+        early = torch.minimum((EARLY * life).round().clamp(min=2), age)
+        back = ((age - early)[..., None] * torch.linspace(1, 0, WINDOWS) ** 2.5).round()
+        stop = age[..., None] - back
+        start = torch.cat([torch.zeros_like(stop[..., :1]), stop[..., :-1]], -1)
 
         # An outage blanks a run of windows before the latest; a dead sensor, those from some time on.
         window, patchy = torch.arange(WINDOWS), self.chance(0.2)
@@ -248,12 +257,34 @@ class Fleets:
         outage = self.chance(0.4 * patchy, count)[..., None] & (window >= first) & (window < first + length)
         share = torch.where(self.chance(0.1), self.uniform(0.3, 1), 1)[..., None]
         readings = ((stop - start) * share * ~outage + self.uniform(0, 1, count, WINDOWS)).floor()
-        readings[..., [0, -1]] = torch.maximum(readings, (stop - start).clamp(max=1))[..., [0, -1]]
+        readings = torch.where(
+            (start == 0) | (back == 0), readings.maximum((stop - start).clamp(max=1)), readings
+        )
         dies = self.chance((self.uniform(0, 1, count) ** 2 * patchy)[..., None], count, self.sensors)
         dead = dies[:, :, None] & (window >= self.uniform(-2, WINDOWS, count, 1))[..., None]
         means = self.observe(lives, (start + stop) / 2, readings)
         # A unit may run on, for a moment, well past the level at which others failed.
         overruns = (age > 0.97 * lives.span) * self.uniform(-4, 1.5, count).clamp(min=0)
         means += overruns[..., None, None] * (means - means[:, :, :1])
-        read = (readings / widths(typical))[..., None] * ~dead
-        return Histories(means, read, age / typical), (lives.span - age + self.uniform(0, 1, count)) / typical
+        fastest, slowest = (FASTEST * life).clamp(min=0.1), (SLOWEST * life).clamp(min=6)
+        lags = fastest * (slowest / fastest) ** torch.linspace(0, 1, FILTERS)
+        filtered, unread = _filtered(means, readings[..., None] * ~dead, stop - start, lags)
+        baseline = torch.where(unread.isnan(), torch.nan, means[:, :, 0])
+        levels = levels_of(filtered, baseline, unread / typical[..., None], age / typical, lags / typical)
+        return levels, (lives.span - age + self.uniform(0, 1, count)) / typical
+
+
+def _filtered(means: Tensor, readings: Tensor, steps: Tensor, lags: Tensor) -> tuple[Tensor, Tensor]:
+    """The state's means [fleets, histories, filters, sensors], and the steps since each sensor was read, if ever.
+
+    From the `means` of so many `readings` [fleets, histories, windows, sensors], each window of so many `steps`.
+    """
+    fading = (1 / lags).log1p()[:, None, :, None]
+    filtered, seen, unread = torch.zeros(()), torch.zeros(()), torch.zeros(())
+    for mean, count, length in zip(
+        *(x[:, :, :, None].unbind(2) for x in (means, readings, steps[..., None]))
+    ):
+        seen, unread = seen + count, unread + length
+        rate = torch.maximum(-torch.expm1(-unread * fading), count / seen.clamp(min=1)) * (count > 0)
+        filtered, unread = filtered + rate * (mean - filtered), unread * (count == 0)
+    return filtered, torch.where(seen > 0, unread, torch.nan)[:, :, 0]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulray.features.cleaning import STUCK_AFTER
-from rulray.features.scaling import IMPOSSIBLE, JUMPED, STUCK, Scaler
+from rulray.features.kernel import IMPOSSIBLE, JUMPED, RECENT, STUCK
+from rulray.features.limits import STUCK_AFTER
+from rulray.features.state import Tracker
 from rulray.fleet.lives import Lives
-from rulray.models.model import RECENT
 
 COLUMNS = ["unit", "sensor", "kind", "count", "start", "stop", "value"]
 LUCK = 1e-6  # the chance below which a run of missing readings is an outage
@@ -22,7 +22,7 @@ def _runs(mask: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(mask & ~np.roll(joined, 1)), np.flatnonzero(mask & ~joined)
 
 
-def find_faults(lives: Lives, usually_missing: dict[str, float], scaler: Scaler) -> pd.DataFrame:
+def find_faults(lives: Lives, usually_missing: dict[str, float], tracker: Tracker) -> pd.DataFrame:
     """A row of COLUMNS for each unit, sensor and kind of fault. `lives` are whole units, with none blank."""
     unit = lives.unit[lives.life]
     found: list[pd.DataFrame] = []
@@ -45,12 +45,12 @@ def find_faults(lives: Lives, usually_missing: dict[str, float], scaler: Scaler)
             start,
             stop,
         )
-    if scaler.columns.sensors:
-        scaled, raw = scaler.transform(lives), lives.values(scaler.columns.sensors)
-        for index, (sensor, values) in enumerate(zip(scaler.columns.sensors, raw)):
-            start, stop = _runs(scaled.marks[index] & STUCK > 0, first)
+    if sensors := tracker.scaler.columns.sensors:
+        flags, raw = tracker.measure(lives).flags, lives.values(sensors)
+        for index, (sensor, values) in enumerate(zip(sensors, raw)):
+            start, stop = _runs(flags[index] & STUCK > 0, first)
             note(sensor, np.where(last[stop], "stuck", "was_stuck"), start - STUCK_AFTER, stop, values[stop])
-            note(sensor, "impossible", at := np.flatnonzero(scaled.marks[index] & IMPOSSIBLE), at, values[at])
-            note(sensor, "jump", at := np.flatnonzero(scaled.marks[index] & JUMPED), at)
+            note(sensor, "impossible", at := np.flatnonzero(flags[index] & IMPOSSIBLE), at, values[at])
+            note(sensor, "jump", at := np.flatnonzero(flags[index] & JUMPED), at)
     sums = {"count": "sum", "start": "min", "stop": "max", "value": "first"}
     return pd.concat(found).groupby(COLUMNS[:3], as_index=False).agg(sums)

@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 
 from rulray.decisions.outlook import Outlook
-from rulray.decisions.track_record import Alarm
+from rulray.decisions.track_record import AlarmRule
 from rulray.fleet.clock import DAY, Night, time_values
 from rulray.models.curve import LEVELS
-from rulray.models.model import Model
-from rulray.reports.measures import Measures, varies_with_settings
+from rulray.models.model import TrainedModel
+from rulray.reports.measures import Measures
 from rulray.reports.page import packed, render, rounded, size_of, whole
 from rulray.reports.units import SMALLEST, Detail
 from rulray.scoring.scales import time_scale, typical_life
@@ -33,12 +33,12 @@ CURVES = ["step", "train_rmse", "validation_rmse"]
 @dataclass(frozen=True)
 class FleetReport:
     name: str
-    model: Model
+    model: TrainedModel
     night: dt.date
     # The RUL table, most at risk first, with each row's `label`, `risk` and `wanted`, and the plan's `action`,
     # `service_in` and `service_date`.
     rows: pd.DataFrame
-    alarm: Alarm
+    alarm: AlarmRule
 
     @cached_property
     def measures(self) -> Measures:
@@ -100,7 +100,7 @@ class FleetReport:
                 "service": int((rows.action == "service").sum()),
             },
             "sensors": [name[:200] for name in model.columns.sensors],
-            "adjusted": varies_with_settings(model.scaler),
+            "adjusted": model.scaler.uses_settings,
             "levels": LEVELS.tolist(),
             "units": self.listed[1],
             "histories": {
@@ -191,7 +191,7 @@ class FleetReport:
         }
 
 
-def _model(model: Model, factor: float) -> dict[str, Any]:
+def _model(model: TrainedModel, factor: float) -> dict[str, Any]:
     facts, reach = model.training, factor * model.cap
     history = pd.DataFrame(facts["history"], columns=CURVES) * [1, factor, factor]
     held, verdict = factor * pd.DataFrame(facts["held_out"]), facts.get("verdict") or {}
@@ -200,7 +200,7 @@ def _model(model: Model, factor: float) -> dict[str, Any]:
     errors = {
         "this model": facts["validation_rmse"],
         "age alone": verdict.get("rmse_by_age"),
-        "linear regression": facts["linear_rmse"],
+        "linear regression": facts.get("linear_rmse"),
     }
     return {
         "id": model.id,

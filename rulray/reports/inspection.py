@@ -11,12 +11,13 @@ import pandas as pd
 from rulray.features.conditions import CATEGORY_WEIGHT
 from rulray.features.lifetimes import median_life, survival
 from rulray.features.scaling import Scaler
+from rulray.features.state import Tracker
 from rulray.features.survey import Survey
 from rulray.fleet.clock import DAY
 from rulray.fleet.lives import Lives
 from rulray.fleet.manifest import Manifest
 from rulray.models.calibration import FEWEST_UNITS
-from rulray.reports.measures import Measures, conditions_of, in_own_units, varies_with_settings
+from rulray.reports.measures import Measures, conditions_of, in_own_units
 from rulray.reports.page import render, rounded, whole
 from rulray.scoring.stale import stale_after
 from rulray.training.task import ENOUGH_FAILURES
@@ -32,7 +33,7 @@ NEARLY_FLAT = 0.99  # of its readings have one value
 class Inspection:
     manifest: Manifest
     survey: Survey
-    scaler: Scaler
+    tracker: Tracker
     dropped: dict[str, str]  # why each column that is left out is
     faults: pd.DataFrame  # as from `find_faults`
     missing: pd.Series  # by column, the readings without a value
@@ -67,9 +68,9 @@ def inspection_page(name: str, found: Inspection) -> bytes:
             "y": [100, 100, *rounded(100 * alive[few])],
         },
         "sampled": len(sample.time),
-        "adjusted": varies_with_settings(found.scaler),
-        "trends": _trends(found.scaler, sample, manifest.clock.units_per_step * measures.factor),
-        "conditions": _conditions(found.scaler, sample, found.texts),
+        "adjusted": found.tracker.scaler.uses_settings,
+        "trends": _trends(found.tracker, sample, manifest.clock.units_per_step * measures.factor),
+        "conditions": _conditions(found.tracker.scaler, sample, found.texts),
         "sensors": _sensors(found, faults),
         "leftOut": [item for item in found.dropped.items() if item[0] not in found.missing],
         **_units(lives, faults[faults.unit != ""], measures),
@@ -149,13 +150,13 @@ def _sensors(found: Inspection, faults: pd.DataFrame) -> list[dict[str, Any]]:
     return shown
 
 
-def _trends(scaler: Scaler, sample: Lives, scale: float) -> list[dict[str, Any]]:
+def _trends(tracker: Tracker, sample: Lives, scale: float) -> list[dict[str, Any]]:
     """Quartiles of each sensor against the time to failure, or against age if nothing failed; steepest first."""
-    if not scaler.columns.sensors:
+    if not (scaler := tracker.scaler).columns.sensors:
         return []
     shown = sample.select(sample.failed) if sample.failed.any() else sample
     x = (-shown.remaining if sample.failed.any() else shown.age) * scale
-    groups = pd.DataFrame(scaler.transform(shown).measured.T).groupby(
+    groups = pd.DataFrame(tracker.measure(shown).z.T).groupby(
         pd.qcut(x, 25, labels=False, duplicates="drop"), dropna=False
     )
     centres = rounded([x[rows].mean() for rows in groups.indices.values()], 4)

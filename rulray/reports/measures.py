@@ -52,10 +52,6 @@ class Measures:
         }
 
 
-def varies_with_settings(scaler: Scaler) -> bool:
-    return len(scaler.conditions) > 1 or bool(scaler.slope.any())
-
-
 def conditions_of(scaler: Scaler, lives: Lives) -> np.ndarray:
     """[readings]"""
     return scaler.conditions.assign(scaler.conditions.points(lives.values(scaler.columns.settings)))

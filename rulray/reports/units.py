@@ -10,8 +10,8 @@ import numpy as np
 
 from rulray.fleet.events import Events
 from rulray.fleet.lives import Lives, ranges
-from rulray.models.model import Model
-from rulray.reports.measures import Measures, conditions_of, in_own_units, varies_with_settings
+from rulray.models.model import TrainedModel
+from rulray.reports.measures import Measures, conditions_of, in_own_units
 from rulray.reports.page import packed, rounded, whole
 from rulray.scoring.health import Explanation, explain, health
 
@@ -50,7 +50,7 @@ def whole_units(lives: Lives, readings: int) -> Iterator[Lives]:
 
 
 def histories(
-    model: Model, lives: Lives, orders: Events, measures: Measures, detail: Detail
+    model: TrainedModel, lives: Lives, orders: Events, measures: Measures, detail: Detail
 ) -> dict[str, dict[str, Any]]:
     """By unit. `lives` are all the lives of those units, and `orders` the work orders on the same clock."""
     told: dict[str, dict[str, Any]] = {}
@@ -90,18 +90,17 @@ def _events(lives: Lives, orders: Events) -> dict[str, list[tuple[float, str]]]:
 class _Charts:
     """Health and blame are those of each unit's latest life, worked out just as for the RUL table."""
 
-    def __init__(self, model: Model, lives: Lives, measures: Measures, detail: Detail) -> None:
+    def __init__(self, model: TrainedModel, lives: Lives, measures: Measures, detail: Detail) -> None:
         self.model, self.lives, self.measures, self.detail = model, lives, measures, detail
         self.latest = np.flatnonzero(np.append(lives.unit[1:] != lives.unit[:-1], True))
-        ends = lives.select(self.latest).ends(*model.memory)
-        self.found: Explanation = explain(model, ends, model.scale(ends))
-        self.scaled, self.raw = model.scale(lives), lives.values(model.columns.sensors)
-        self.measured = self.scaled.measured
-        self.conditions = conditions_of(model.scaler, lives) if varies_with_settings(model.scaler) else None
+        ends = lives.select(self.latest)
+        self.found: Explanation = explain(model, model.predictor.read(ends, ends.last))
+        self.measured, self.raw = model.predictor.measure(lives).z, lives.values(model.columns.sensors)
+        self.conditions = conditions_of(model.scaler, lives) if model.scaler.uses_settings else None
 
     def by_unit(self) -> dict[str, dict[str, Any]]:
         lives, factor, readings = self.lives, self.measures.factor, self._readings()
-        estimate = self.model.estimate(lives, readings, self.scaled.z)
+        estimate = self.model.estimate(lives, readings)
         curves = {"rul": estimate.rul, "low": estimate.low, "high": estimate.high}
         ticks, onsets = (
             self.measures.ticks(lives.time[readings]),
@@ -114,7 +113,11 @@ class _Charts:
             told[lives.unit[life]] = {
                 "steps": whole(np.diff(ticks[own], prepend=0)),
                 "starts": (starts[first : life + 1] - own.start).tolist(),
-                **{key: packed(factor * of[own]) for key, of in curves.items() if self.model.gives_rul},
+                **{
+                    key: packed(factor * values[own])
+                    for key, values in curves.items()
+                    if self.model.gives_rul
+                },
                 "health": whole(100 * health(self.model, self.found.wear.curve(unit, age, age[-1]))),
                 "onset": onsets[unit],
                 "sensors": [self._sensor(unit, sensor, readings[own]) for sensor in self._telling(unit)],
@@ -154,7 +157,7 @@ class _Charts:
         shown: dict[str, Any] = {"index": sensor, "y": packed(values, 3 + self.detail.as_read)}
         if self.conditions is not None and self.detail.as_read:
             shown["read"] = packed(self.raw[sensor, at], 4)
-        early = z[own][: self.model.design.features.early]
+        early = z[own][lives.position[own] < max(self.model.predictor.early, 3)]
         if len(early := early[~np.isnan(early)]) > 2:
             band = early.mean() + np.array([-2, 2]) * early.std()
             shown["early"] = packed(in_own_units(self.model.scaler, sensor, band, usual), 2)

@@ -17,23 +17,23 @@ from rulray.fleet.events import NO_EVENTS, Events
 from rulray.fleet.lives import Lives
 from rulray.fleet.records import Records, Source, read_records
 from rulray.fleet.rows import to_rows
-from rulray.models.model import Model
+from rulray.models.model import TrainedModel
+from rulray.readers.events import events_from_frame
 from rulray.readers.logs import read_frame
-from rulray.readers.records import events_from_frame
-from rulray.scoring.latest import Extras, Scored, readings_at_once, score_latest, score_readings
+from rulray.scoring.latest import Scored, ScoringOptions, readings_at_once, score_latest, score_readings
 from rulray.scoring.orders import check_orders
-from rulray.scoring.records import remarks_on_records, require_records
+from rulray.scoring.requirements import remarks_on_records, require_records
 from rulray.scoring.stale import mark_stale, newest_day, stale_after
 from rulray.scoring.table import complete
 
 
 def predict_frame(
-    model: Model, frame: pd.DataFrame, every_reading: bool, extras: Extras, events: pd.DataFrame | None,
+    model: TrainedModel, frame: pd.DataFrame, every_reading: bool, options: ScoringOptions, events: pd.DataFrame | None,
     date: dt.date | None = None, units: Source = None, alarms: Source = None,
 ) -> pd.DataFrame:  # fmt: skip
-    model.check_horizon(extras.horizon)
-    if every_reading and (extras.explain or not model.gives_rul):
-        what = "explain" if extras.explain else "A model that has seen no failure"
+    model.check_horizon(options.horizon)
+    if every_reading and (options.explain or not model.gives_rul):
+        what = "explain" if options.explain else "A model that has seen no failure"
         raise RulrayError(f"{what} describes each unit's latest reading. Leave out every_reading.")
     clock, columns = model.clock, model.columns
     layout = model.layout.inherited(clock.kind)
@@ -51,7 +51,7 @@ def predict_frame(
     records = Records.of(facts, raised, clock, layout.timezone)
     cutter = Cutter(columns, clock, known, night=night, records=records)
     table, unmatched = check_orders(
-        (_every_reading if every_reading else _latest)(model, cutter, rows, extras),
+        (_every_reading if every_reading else _latest)(model, cutter, rows, options),
         orders,
         "events",
         whole=False,
@@ -70,7 +70,7 @@ def _lives(cutter: Cutter, rows: pa.Table) -> Lives:
     return lives
 
 
-def _latest(model: Model, cutter: Cutter, rows: pa.Table, extras: Extras) -> pa.Table:
+def _latest(model: TrainedModel, cutter: Cutter, rows: pa.Table, options: ScoringOptions) -> pa.Table:
     """With no date, a frame that ends in the past is a question about that time, and not about tonight."""
     clock, night, newest = model.clock, cutter.night or Night.tonight(model.layout.timezone), None
     events = cutter.events
@@ -80,14 +80,14 @@ def _latest(model: Model, cutter: Cutter, rows: pa.Table, extras: Extras) -> pa.
             newest = end
             events = events.select(events.failed | (events.time < (end + 1) * DAY) | (not clock.has_dates))
     lives = _lives(replace(cutter, events=events, night=night), rows)
-    scored = Scored.join(score_latest(model, lives, extras))
+    scored = Scored.join(score_latest(model, lives, options))
     return mark_stale(scored.rows, clock, night if newest is None else None, newest=newest)
 
 
-def _every_reading(model: Model, cutter: Cutter, rows: pa.Table, extras: Extras) -> pa.Table:
+def _every_reading(model: TrainedModel, cutter: Cutter, rows: pa.Table, options: ScoringOptions) -> pa.Table:
     lives = _lives(cutter, rows)
     parts = [
-        score_readings(part, batch, part.scale(batch), np.arange(len(batch.time)), extras)
+        score_readings(part, batch, np.arange(len(batch.time)), options)
         for part, own in model.split(replace(lives, current=np.zeros(len(lives), bool)))
         for batch in own.batches(readings_at_once(model))
     ]

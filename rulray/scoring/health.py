@@ -8,20 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulray.features.scaling import ABSENT, STUCK, Scaled
-from rulray.features.wear import Wear, measure_wear
-from rulray.fleet.lives import Lives, end_readings
-from rulray.models.model import RECENT, Model
+from rulray.features.wear import Wear
+from rulray.models.model import TrainedModel
+from rulray.models.predictor import Histories
 
 SUSPECTS = 6  # the sensors that moved most are tried
 TOP = 3
 
 
-def wear_of(model: Model, lives: Lives, z: np.ndarray) -> Wear:
-    return measure_wear(z, lives.age, lives.offsets, model.design.features.early)
-
-
-def health(model: Model, distance: np.ndarray) -> np.ndarray:
+def health(model: TrainedModel, distance: np.ndarray) -> np.ndarray:
     """1 at the unit's own baseline, 0 as far from it as training units were when they failed.
 
     With no failure to go by, it halves with each such distance as the most worn training units had covered.
@@ -30,26 +25,15 @@ def health(model: Model, distance: np.ndarray) -> np.ndarray:
     return np.clip(1 - share, 0, 1) if model.gives_rul else 0.5**share
 
 
-def effects(model: Model, lives: Lives, z: np.ndarray, wear: Wear, sensors: np.ndarray) -> np.ndarray:
-    """[lives, n] the RUL that each life would gain if each of its `sensors` [lives, n] were at its baseline.
+def effects(model: TrainedModel, histories: Histories, sensors: np.ndarray) -> np.ndarray:
+    """[histories, n] the RUL that each would gain if each of its `sensors` [histories, n] were at its baseline.
 
     A model with no RUL gives how far each has moved.
     """
     if not model.gives_rul:
-        return np.abs(np.take_along_axis(wear.moved, sensors, 1))
-    now, gains = model.estimate(lives, lives.last, z).rul, []
-    for sensor in sensors.T:
-        healthy, of_reading = z.copy(), sensor[lives.life]
-        healthy[of_reading, np.arange(z.shape[1])] = wear.baseline[lives.life, of_reading]
-        gains.append(model.estimate(lives, lives.last, healthy).rul - now)
-    return np.stack(gains, 1)
-
-
-def onset_times(lives: Lives, wear: Wear) -> np.ndarray:
-    """[lives] on the fleet's clock, or NaN."""
-    apart = np.cumsum(np.append(0, lives.age[lives.last[:-1]] + 1))  # makes ages rise through all lives
-    time = np.interp(np.nan_to_num(wear.onset) + apart, lives.age + apart[lives.life], lives.time)
-    return np.where(np.isnan(wear.onset), np.nan, time)
+        return np.abs(np.take_along_axis(histories.wear().moved, sensors, 1))
+    now = histories.estimate().rul
+    return np.stack([histories.healed(sensor).estimate().rul - now for sensor in sensors.T], 1)
 
 
 @dataclass(frozen=True)
@@ -63,21 +47,13 @@ class Explanation:
     gain: np.ndarray  # [lives, TOP] by how much; NaN for one that is not to blame
 
 
-def explain(model: Model, lives: Lives, scaled: Scaled) -> Explanation:
-    """No sensor is blamed unless wear shows, nor one that has stopped giving readings."""
-    used = end_readings(lives.offsets, *model.window)
-    lives, scaled = lives.pieces(slice(None), *used), scaled.at(used[0])
-    absent = scaled.marked(ABSENT)
-    wear = wear_of(model, lives, np.where(absent, np.nan, scaled.z))  # a model of format 1 fills gaps in
-    recent = np.maximum(lives.last[:, None] - np.arange(RECENT), lives.offsets[:-1, None])
-    usually_read = model.scaler.missing[:, None] ** RECENT < 1e-3
-    silent = ((absent[:, recent].all(2) & usually_read) | scaled.at(lives.last).marked(STUCK)).T
+def explain(model: TrainedModel, histories: Histories) -> Explanation:
+    """Of lives up to their last readings. No sensor is blamed unless wear shows, nor one that has gone silent."""
+    wear, silent = histories.wear(), histories.faults().silent
     suspects = np.argsort(np.where(silent, 1, -np.abs(wear.moved)), axis=1)[:, :SUSPECTS]
-    gain = np.where(
-        np.take_along_axis(silent, suspects, 1), -np.inf, effects(model, lives, scaled.z, wear, suspects)
-    )
+    gain = np.where(np.take_along_axis(silent, suspects, 1), -np.inf, effects(model, histories, suspects))
     order = np.argsort(-gain, axis=1)[:, :TOP]
-    gain, onset = np.take_along_axis(gain, order, 1), onset_times(lives, wear)
+    gain, onset = np.take_along_axis(gain, order, 1), histories.onset_times()
     blamed = (gain > 0.1 * gain[:, :1]) & (gain > 0) & ~np.isnan(onset)[:, None]
     onset = np.round(onset / 1e6) * 1e6 if model.clock.has_dates else onset
     return Explanation(
@@ -85,8 +61,8 @@ def explain(model: Model, lives: Lives, scaled: Scaled) -> Explanation:
     )
 
 
-def health_columns(model: Model, lives: Lives, scaled: Scaled) -> dict[str, Any]:
-    found, names = explain(model, lives, scaled), np.array(model.columns.sensors, object)
+def health_columns(model: TrainedModel, histories: Histories) -> dict[str, Any]:
+    found, names = explain(model, histories), np.array(model.columns.sensors, object)
     blamed = (", ".join(names[row[gain > 0]]) for row, gain in zip(found.sensors, found.gain))
     return {
         "health": health(model, found.wear.distance),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rulray.core.records import from_record
+from rulray.core.stored import from_record
 from rulray.fleet.clock import DAY, Clock, Night, length_named, time_kind, time_values
 from rulray.scoring.quantiles import QUANTILES
 from rulray.scoring.table import key_columns

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
-from rulray.scoring.standing import add_status
+from rulray.scoring.status import add_status
 
 
 def _plain(name: str) -> str:

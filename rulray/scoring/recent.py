@@ -12,15 +12,13 @@ import pyarrow.parquet as pq
 
 from rulray.fleet.rows import join_rows
 
-ANCHORS = ("began", "anchor", "anchor_age", "until")
+ANCHORS = ("began", "anchor")
 
 
 @dataclass(frozen=True)
 class Recent:
     rows: pa.Table
-    # By unit: when its life began, the time and age of its first raw reading, and the time of its last settled
-    # one. The last three are NaN for a life that is raw from its start.
-    anchors: pd.DataFrame
+    anchors: pd.DataFrame  # by unit: when its life began, and the time of its last settled reading, or NaN
 
     @classmethod
     def join(cls, parts: Sequence[Recent]) -> Recent:

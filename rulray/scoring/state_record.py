@@ -8,13 +8,13 @@ import time
 from dataclasses import dataclass
 
 from rulray.core.errors import RulrayError
-from rulray.core.records import from_record, to_record
 from rulray.core.storage import Location
+from rulray.core.stored import from_record, to_record
+from rulray.features.kernel import RECENT
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.source import Fleet
-from rulray.models.model import RECENT
 
-VERSION = 5
+VERSION = 6
 RECORD = "state.json"
 ORPHAN_SECONDS = 86_400  # a file that no run has claimed by then belongs to a killed one
 BUCKET_BYTES = 40 << 20  # of state, for one task
@@ -83,7 +83,7 @@ class StateRecord:
 
     @property
     def paths(self) -> set[str]:
-        return {path for bucket in self.buckets for of in bucket for path in (*of.recent, *of.settled)}
+        return {path for bucket in self.buckets for own in bucket for path in (*own.recent, *own.settled)}
 
     def write(self, folder: Location, replaced: StateRecord | None) -> None:
         """Also removes the files that only the replaced one had. Others may belong to a run that is still going."""

@@ -2,91 +2,88 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+import pyarrow as pa
 
-from rulray.features.cleaning import LOOKBACK, count_true, smoothing_span, where
-from rulray.features.scaling import ABSENT, IMPOSSIBLE, JUMPED, STUCK, Scaled
+from rulray.features.kernel import RECENT
 from rulray.fleet.lives import Lives
-from rulray.models.model import RECENT, Model
+from rulray.models.model import TrainedModel
+from rulray.models.predictor import Faults
 
-MOSTLY = 0.6  # of the recent readings, beyond the share that was missing in training
 OTHER_STEP = 3.0  # times the model's step, or that fraction of it
+SHORT = 0.05  # of the median life
+ORDER = (
+    "conflicting_rows", "dead_sensor", "stuck_sensor", "unseen_condition", "out_of_range", "sensor_jump",
+    "missing_readings", "different_step", "short_history", "unknown_state", "future_rows",
+)  # fmt: skip
 
 
-def lasting_mark(model: Model) -> int:
-    """The mark that sets a status wherever it lies. Format 1 marks no jumps, and takes wild values for real."""
-    return IMPOSSIBLE if model.scaler.limits is None else JUMPED
+def add_status(status: list[str], detail: list[str], row: int | np.integer, name: str, text: str) -> None:
+    status[row] = name if status[row] == "ok" else f"{status[row]},{name}"
+    detail[row] = "; ".join(filter(None, (detail[row], text)))
 
 
-def diagnose(
-    model: Model, lives: Lives, scaled: Scaled, readings: np.ndarray
-) -> tuple[list[str], list[str], np.ndarray]:
-    """Status and detail at `readings` (indices), and the recent z-scores [sensors, readings] (NaN if none)."""
-    scaler, back, owner = model.scaler, np.arange(RECENT), lives.life_of(readings)
-    lengths = readings - lives.offsets[owner] + 1
-    real = back < lengths[:, None]
-    # [readings, RECENT], newest first; a short life repeats its first reading.
-    recent = readings[:, None] - np.minimum(back, lengths[:, None] - 1)
-    read, marks = scaled.read.take(recent, 1), scaled.marks.take(recent, 1)
-    stuck = marks[..., 0] & STUCK > 0
-    conflicts = np.append(-1, np.flatnonzero(lives.conflict))
-    conflict = conflicts[np.searchsorted(conflicts, readings, side="right") - 1]
-    # A sensor that is logged rarely is not dead for being absent.
-    count = RECENT - count_true(np.isnan(read))
-    dead = (count == 0) & (scaler.missing[:, None] ** RECENT < 1e-3)
-    out_of_range = count_true(marks[..., :3] & IMPOSSIBLE > 0) >= 2
-    missing = count_true(marks & ABSENT > 0) / RECENT > MOSTLY + scaler.missing[:, None]
-    missing &= ~(dead | stuck | out_of_range)
-    lasting = _count_in_use(model, lives, scaled.marked(lasting_mark(model)), readings)
-    if scaler.limits is None:
-        out_of_range |= lasting >= 2
-    else:
-        missing &= 2 * missing.sum(0) > len(missing)
-    newest = lives.pieces(owner, recent.ravel(), np.full(len(readings), RECENT))
-    settings = newest.values(scaler.columns.settings)
-    unseen = scaler.conditions.unseen(settings).reshape(recent.shape)
-    gaps = -np.diff(model.clock.slot(lives.time[recent]), axis=1) / model.clock.step
+def status_columns(model: TrainedModel, lives: Lives, readings: np.ndarray, faults: Faults) -> dict[str, Any]:
+    """status, detail and stopped_by at `readings` (indices)."""
+    life, clock, sensors = lives.life_of(readings), model.clock, np.array(model.columns.sensors)
+    raised: dict[str, Any] = {
+        name: concerned.any(1) for name, concerned in faults.sensors.items()
+    } | _of_recent(model, lives, readings)
+    raised["conflicting_rows"], raised["unknown_state"] = ~np.isnan(faults.conflict), faults.unsure
+    raised["short_history"] = faults.readings < np.clip(SHORT * model.predictor.life, 3, RECENT)
+    raised["future_rows"] = ~np.isnan(lives.ahead[life])
+    # Rows are worded once for each combination of faults, and a large fleet has few.
+    pattern = np.packbits(np.column_stack([*(raised[name] for name in ORDER), *faults.sensors.values()]), 1)
+    _, example, which = np.unique(
+        pattern.view(f"V{pattern.shape[1]}")[:, 0], return_index=True, return_inverse=True
+    )
+    found = [[name for name in ORDER if raised[name][row]] for row in example]
+    named = [
+        "; ".join(
+            f"{name}: {', '.join(sensors[faults.sensors[name][row]][:8])}"
+            for name in own
+            if name in faults.sensors
+        )
+        for row, own in zip(example, found)
+    ]
+    status = np.array([",".join(own) or "ok" for own in found], object)[which]
+    detail = np.array(named, object)[which]
+
+    def add(name: str, words: Any) -> None:
+        for row in np.flatnonzero(raised[name]):
+            detail[row] = "; ".join(filter(None, (detail[row], words(row))))
+
+    add("conflicting_rows", lambda row: f"two different rows for {clock.show(faults.conflict[row])}")
+    blank = lives.blank[life]
+    status[blank] = np.where(raised["future_rows"][blank], "no_readings,future_rows", "no_readings")
+    detail[blank], raised["unknown_state"] = "not seen running in its current life", faults.unsure & ~blank
+    add("unknown_state", lambda _: f"{model.columns.running} does not say whether it was running")
+    add(
+        "future_rows",
+        lambda row: f"rows dated in the future are left out (up to {clock.show(lives.ahead[life[row]])})",
+    )
+    stopped_by = np.where(lives.current[life], lives.stopped_by[life], None)
+    for row in np.flatnonzero(stopped_by == "retired"):
+        status[row], detail[row] = "retired", f"since {clock.show(lives.began[life[row]])}"
+    texts = {"status": status, "detail": detail, "stopped_by": stopped_by}
+    return {name: pa.array(values, pa.string()) for name, values in texts.items()}
+
+
+def _of_recent(model: TrainedModel, lives: Lives, readings: np.ndarray) -> dict[str, np.ndarray]:
+    """The statuses that the last RECENT readings' times and settings show."""
+    life, clock, settings = lives.life_of(readings), model.clock, model.columns.settings
+    # Newest first; a short life repeats its first reading.
+    recent = np.maximum(readings[:, None] - np.arange(RECENT), lives.offsets[life, None])
+    unseen = np.zeros(recent.shape, bool)
+    if settings:
+        newest = lives.pieces(life, recent.ravel(), np.full(len(readings), RECENT))
+        unseen = model.scaler.conditions.unseen(newest.values(settings)).reshape(recent.shape)
+    gaps = np.sort(-np.diff(clock.slot(lives.time[recent]), axis=1) / clock.step, 1)
     # Half of the gaps may be idle periods, so it takes all of them to call the step too long.
-    other_step = real[:, -1] & ((gaps.min(1) > OTHER_STEP) | (np.median(gaps, axis=1) < 1 / OTHER_STEP))
-
-    flags = {
-        "conflicting_rows": conflict >= lives.offsets[owner],
-        "dead_sensor": dead,
-        "stuck_sensor": stuck,
+    other_step = (gaps[:, 0] > OTHER_STEP) | (gaps[:, (RECENT - 1) // 2] < 1 / OTHER_STEP)
+    return {
         "unseen_condition": unseen[:, 0] | (unseen.sum(1) >= 3),
-        "out_of_range": out_of_range,
-        "sensor_jump": (lasting > 0) & (scaler.limits is not None),
-        "missing_readings": missing,
-        "different_step": other_step,
-        "short_history": lengths < np.clip(model.design.features.age_scale / 10, 3, RECENT),
+        "different_step": other_step & (recent[:, -1] < recent[:, -2]),
     }
-    status, detail = ["ok"] * len(readings), [""] * len(readings)
-    table = np.stack([flag.reshape(-1, len(readings)).any(0) for flag in flags.values()], 1)
-    sensors = np.array(scaler.columns.sensors)
-    for life in np.flatnonzero(table.any(1)):
-        found = [name for name, raised in zip(flags, table[life]) if raised]
-        details = [
-            f"{name}: {', '.join(sensors[flags[name][:, life]][:8])}"
-            for name in found
-            if flags[name].ndim == 2
-        ]
-        if table[life, 0]:
-            details.append(f"two different rows for {model.clock.show(lives.time[conflict[life]])}")
-        status[life], detail[life] = ",".join(found), "; ".join(details)
-    for life in np.flatnonzero(lives.blank[owner]):
-        status[life], detail[life] = "no_readings", "not seen running in its current life"
-    total = np.einsum("srb->sr", np.where(np.isnan(read), 0, read.clip(-10, 10)))
-    return status, detail, total / np.where(count, count, np.nan)
-
-
-def _count_in_use(model: Model, lives: Lives, marked: np.ndarray, readings: np.ndarray) -> np.ndarray:
-    """[sensors, readings] how many `marked` values lie among those that each answer rests on."""
-    (head, tail), (sensor, reading) = model.memory, where(marked)
-    if not len(sensor):
-        return np.zeros((len(marked), len(readings)), int)
-    first, stop = lives.offsets[lives.life_of(readings)], readings + 1
-    start = np.maximum(stop - tail + LOOKBACK + smoothing_span(model.design.features.smoothing), first)
-    edges = np.stack([first, np.minimum(first + head, start), start, stop])[:, None]
-    rows = marked.shape[1] * np.arange(len(marked))[:, None]
-    before = np.searchsorted(rows[sensor, 0] + reading, rows + edges)
-    return np.asarray(before[1] - before[0] + before[3] - before[2])

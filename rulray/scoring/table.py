@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 from rulray.core.commit import commit
 from rulray.core.errors import RulrayError, some
 from rulray.core.outputs import claim_folder
-from rulray.core.records import Format
 from rulray.core.spilling import mapped, spilled
 from rulray.core.storage import Location
+from rulray.core.stored import Format
 from rulray.fleet.clock import Night
 from rulray.scoring.quantiles import QUANTILES, with_quantiles
 from rulray.scoring.stale import silence_in_stored

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rulray.core.searching import count_up_to
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.lives import Lives
 
 if TYPE_CHECKING:  # the table's columns are also written by `forecast`, which loads no torch
-    from rulray.models.model import Model
+    from rulray.models.model import TrainedModel
 
 WEEKS = 4  # of recent usage
+DAYS = 7 * WEEKS + 2  # with today, and the day at whose end those weeks begin
 FURTHEST = 36_500  # days
 DATES = ("failure_date", "failure_date_low", "failure_date_high")
 USE = ("use_mon", "use_tue", "use_wed", "use_thu", "use_fri", "use_sat", "use_sun")
@@ -38,14 +40,32 @@ def _by_weekday(clock: Clock) -> bool:
     return clock.has_dates and clock.idle_after is not None and clock.step <= DAY
 
 
-def earliest_for_usage(clock: Clock, lives: Lives) -> np.ndarray:
-    """[lives] the earliest reading that `Usage.recent` can look at, for the last one or any that follows."""
-    if not _by_weekday(clock):
-        return lives.last
-    since = lives.time[lives.last] - (7 * WEEKS + 2) * DAY
-    return np.asarray(
-        lives.offsets[:-1] + np.add.reduceat(lives.time < since[lives.life], lives.offsets[:-1]) - 1
-    )
+class Diary(NamedTuple):
+    """Each history's age at the end of its latest days, the newest first; NaN before its life began."""
+
+    day: np.ndarray  # [histories] the newest, since 1970
+    age: np.ndarray  # [histories, DAYS], or no days at all where usage does not go by the weekday
+
+    @classmethod
+    def empty(cls, clock: Clock, count: int) -> Diary:
+        return cls(np.zeros(count), np.full((count, DAYS if _by_weekday(clock) else 0), np.nan))
+
+    @classmethod
+    def up_to(
+        cls, model: TrainedModel, lives: Lives, readings: np.ndarray, now: np.ndarray, earlier: Diary | None
+    ) -> Diary:
+        """Up to the times `now`, at or after `readings` (indices). Each life may go on from an `earlier` diary."""
+        clock, life = model.clock, lives.life_of(readings)
+        if not _by_weekday(clock):
+            return cls.empty(clock, len(readings))
+        day, days = (
+            np.floor(wall_time(clock, model.layout.timezone, time) / DAY) for time in (now, lives.time)
+        )
+        wanted = day[:, None] - np.arange(DAYS)
+        last = np.minimum(count_up_to(lives.life, days, life[:, None], wanted) - 1, readings[:, None])
+        known = earlier or cls.empty(clock, len(lives))
+        before = known.age[life[:, None], np.clip(known.day[life, None] - wanted, 0, DAYS - 1).astype(int)]
+        return cls(day, np.where(last >= lives.offsets[life, None], lives.age[last], before))
 
 
 @dataclass(frozen=True)
@@ -57,24 +77,23 @@ class Usage:
     week: np.ndarray  # [rows, 7] the use on each day of the week, from Monday
 
     @classmethod
-    def recent(cls, model: Model, lives: Lives, readings: np.ndarray, now: np.ndarray) -> Usage:
-        """Up to the times `now`, at or after `readings` (indices), from no more than a night's state keeps."""
-        clock, life = model.clock, lives.life_of(readings)
-        wall = wall_time(clock, model.layout.timezone, now)
-        first, day = lives.offsets[life], np.floor(wall / DAY)
-        pace = clock.duty(lives.age[readings], lives.time[readings] - lives.time[first]) * DAY / clock.step
+    def recent(
+        cls, model: TrainedModel, age: np.ndarray, duty: np.ndarray, now: np.ndarray, diary: Diary
+    ) -> Usage:
+        """Of units that have this `age` at the times `now`, and have run for the share `duty` of their lives."""
+        clock, wall = model.clock, wall_time(model.clock, model.layout.timezone, now)
+        day, pace = np.floor(wall / DAY), duty * DAY / clock.step
         rest, week = pace * (day + 1 - wall / DAY), np.repeat(pace[:, None], 7, 1)
         if _by_weekday(clock):
-            oldest, midnight = np.maximum(first, readings + 1 - model.memory[1]), now - wall % DAY
-            weeks = np.clip((midnight - lives.time[oldest] - 1) // (7 * DAY), 0, WEEKS)
-            back = np.minimum(np.arange(7 * WEEKS + 1), 7 * weeks[:, None])
-            ends = life[:, None] + 1j * (midnight[:, None] - back * DAY)
-            age = lives.age[np.searchsorted(lives.life + 1j * lives.time, ends) - 1]
+            weeks = np.isfinite(diary.age[:, 8::7]).sum(1)
+            ages = np.take_along_axis(
+                diary.age, 1 + np.minimum(np.arange(7 * WEEKS + 1), 7 * weeks[:, None]), 1
+            )
             # Whole steps, since a logger's jitter is no change in usage.
-            used = np.round(age[:, :-1] - age[:, 1:] + 1e-6).reshape(-1, WEEKS, 7).sum(1)
+            used = np.nan_to_num(np.round(ages[:, :-1] - ages[:, 1:] + 1e-6)).reshape(-1, WEEKS, 7).sum(1)
             used /= np.maximum(weeks, 1)[:, None]
             days_back = (weekday(day)[:, None] - 1 - np.arange(7)) % 7
-            known, so_far = used.any(1), np.round(lives.age[readings] - age[:, 0] + 1e-6)
+            known, so_far = used.any(1), np.round(age - ages[:, 0] + 1e-6)
             week[known] = np.take_along_axis(used, days_back, 1)[known]
             rest[known] = np.maximum(used[:, 6] - so_far, 0)[known] + 0.5  # to the nearest reading
         return cls(day, rest * clock.units_per_step, week * clock.units_per_step)
@@ -94,16 +113,12 @@ def _as_dates(day: np.ndarray) -> pa.Array:
 
 
 def date_columns(
-    model: Model, lives: Lives, readings: np.ndarray, now: np.ndarray, figures: dict[str, np.ndarray]
+    usage: Usage, cap: float, figures: dict[str, np.ndarray], stopped: np.ndarray
 ) -> dict[str, pa.Array]:
     """DATES and USE, for rows with these `figures`. No date is given beyond what the model can see."""
-    if not model.clock.has_dates:
-        return {}
-    usage, life = Usage.recent(model, lives, readings, now), lives.life_of(readings)
-    stopped = lives.current[life] & pd.notna(lives.stopped_by[life])
     left = np.stack([figures[name] for name in ("rul", "rul_low", "rul_high")], 1)
     left[figures["at_least"], 0] = np.nan
-    left[left[:, 2] >= model.cap * (1 - 1e-6), 2] = np.nan
+    left[left[:, 2] >= cap * (1 - 1e-6), 2] = np.nan
     left[stopped] = np.nan
     dates = dict(zip(DATES, map(_as_dates, usage.day_of(left).T)))
     return dates | {name: pa.array(use, mask=stopped) for name, use in zip(USE, usage.week.T)}

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-PARTS = ("network", "best", "optimizer")
+SECTIONS = ("network", "best", "optimizer")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,11 @@ class Checkpoint:
     history: list[dict[str, Any]]  # a record per round
 
     def to_bytes(self) -> bytes:
-        tensors = {f"{part}/{name}": value for part in PARTS for name, value in getattr(self, part).items()}
+        tensors = {
+            f"{section}/{name}": value
+            for section in SECTIONS
+            for name, value in getattr(self, section).items()
+        }
         tensors["history"] = torch.frombuffer(bytearray(json.dumps(self.history).encode()), dtype=torch.uint8)
         return safetensors.torch.save({name: value.cpu().contiguous() for name, value in tensors.items()})
 
@@ -29,8 +33,8 @@ class Checkpoint:
     def from_bytes(cls, content: bytes) -> Checkpoint:
         tensors = safetensors.torch.load(content)
         history = json.loads(tensors.pop("history").numpy().tobytes())
-        parts: dict[str, dict[str, Tensor]] = {part: {} for part in PARTS}
+        sections: dict[str, dict[str, Tensor]] = {section: {} for section in SECTIONS}
         for key, value in tensors.items():
-            part, _, name = key.partition("/")
-            parts[part][name] = value
-        return cls(**parts, history=history)
+            section, _, name = key.partition("/")
+            sections[section][name] = value
+        return cls(**sections, history=history)

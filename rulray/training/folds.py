@@ -10,7 +10,6 @@ from rulray.fleet.rows import stable_hash
 
 ALWAYS = -1  # the fold of units that every member trains on
 NEVER = -2  # of units that are left out altogether
-VALIDATION = -3  # of units that no member trains on, and that validate the ensemble as a whole
 
 
 def check_trainable(lives: pd.DataFrame, fleet: object, needs_network: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,18 +15,6 @@ FIXED = {
     "seed": "that would search for luck",
     "workers": "it does not make a model better",
 }
-# Trials that differ only in these mostly have networks of one shape.
-OWN = (
-    "dropout",
-    "learning_rate",
-    "weight_decay",
-    "noise",
-    "stretch",
-    "midlife",
-    "damage",
-    "smoothing",
-    "sequence_length",
-)
 
 
 def check_search(search: Any) -> None:
@@ -56,8 +45,8 @@ class Space:
     def of(cls, base: TrainConfig, search: dict[str, Any], life: float) -> Space:
         """`life` is the median life in readings. A setting that the user fixed is not searched by default."""
         check_search(search)
-        # A windowed network's cost grows with its window; that of one that pools readings does not.
-        longest = min(round(1.3 * life), 8192) if spec_of(base.model).pools else min(round(life / 2), 256)
+        # A windowed network's cost grows with its window; the default one's does not.
+        longest = min(round(life / 2), 256) if spec_of(base.model).windowed else round(1.3 * life)
         shortest = min(max(round(life / 14), 5), longest // 4 + 5)
         usual = {
             "kernel_size": {"low": 2, "high": 5},
@@ -67,7 +56,7 @@ class Space:
         return cls(base, {name: spec for name, spec in usual.items() if base[name] is None} | search)
 
     def __call__(self, trial: Any) -> dict[str, Any]:
-        """The settings of an Optuna trial: only those that its network has, and none for the first trial."""
+        """An Optuna trial's number and settings: only those that its network has, and none for the first trial."""
         params: dict[str, Any] = {}
         for name in sorted(self.ranges, key=lambda name: name != "model") if trial.number else ():
             spec = self.ranges[name]
@@ -79,14 +68,6 @@ class Space:
                 suggest = trial.suggest_int if kind_of(name) is int else trial.suggest_float
                 params[name] = suggest(name, spec["low"], spec["high"], log=bool(spec.get("log")))
         drawn = self.base.changed(**params)
-        network = spec_of(drawn.model)
-        shortest = network.shortest(drawn.kernel_size or network.defaults["kernel_size"])
-        if (drawn.sequence_length or shortest) < shortest:
+        if (drawn.sequence_length or math.inf) < (shortest := spec_of(drawn.model).shortest):
             params["sequence_length"] = shortest
-        return params
-
-    def shared(self, params: dict[str, Any]) -> dict[str, Any] | None:
-        """What other trials must have in common with this one to train together with it; None if none can."""
-        if params.keys().isdisjoint(OWN) or not spec_of(params.get("model", self.base.model)).packs:
-            return None
-        return {name: value for name, value in params.items() if name not in OWN}
+        return params | {"number": trial.number}

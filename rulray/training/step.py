@@ -2,52 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rulray.models.objectives import Objective
-from rulray.training.optimizer import AdamW
-from rulray.training.segments import Batch
+from rulray.models.layers import Network
 
 EAGER_STEPS = 3  # before the capture, in which torch and its libraries set themselves up
+LARGEST_GRADIENT = 2.0
+
+
+class Batch(NamedTuple):
+    """[members, batch, ...], each member with its own examples."""
+
+    prepared: Tensor
+    to_end: Tensor  # steps, up to the cap
+    failed: Tensor  # 1 if it failed then, and 0 if it lasted at least so long
+    weight: Tensor
+
+
+class Loss(nn.Module):
+    def __init__(self, network: Network, price: float) -> None:
+        """`price` is that of the network's penalty."""
+        super().__init__()
+        self.network, self.price = network, price
+        # bfloat16 has float32's range, so no loss scaling is needed; cards without it use float32.
+        self.halved = (
+            network.roots.is_cuda and not network.layout.window and torch.cuda.is_bf16_supported(False)
+        )
+
+    def forward(self, batch: Batch) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, self.halved, cache_enabled=False):
+            outputs = self.network(batch.prepared)
+        surprise, width = self.network.surprise(outputs, batch.to_end, batch.failed)
+        # Without the widths, the sharp answers near failure would take all of the gradient.
+        return (surprise * batch.weight * width).mean() / width.mean() + self.price * self.network.penalty()
 
 
 class Step:
-    """Several optimizers share out the network's members evenly, each with its own views of the weights."""
-
-    def __init__(
-        self, network: nn.Module, objective: Objective, optimizers: Sequence[AdamW], capture: bool = False
-    ) -> None:
-        self.network, self.objective, self.optimizers, self.capture = network, objective, optimizers, capture
-        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        # bfloat16 has float32's range, so no loss scaling is needed; cards without it use float32.
-        self._bfloat16 = self.parameters[0].is_cuda and torch.cuda.is_bf16_supported(False)
+    def __init__(self, loss: nn.Module, weight_decay: float, capture: bool = False) -> None:
+        self.loss, self.capture = loss, capture
+        learnt = {name: parameter for name, parameter in loss.named_parameters() if parameter.requires_grad}
+        self.parameters = list(learnt.values())
+        groups = [
+            {"params": own, "weight_decay": weight_decay * decays}
+            for decays in (True, False)
+            if (own := [parameter for name, parameter in learnt.items() if name.endswith("gates") != decays])
+        ]
+        self.rate = torch.zeros((), device=self.parameters[0].device)
+        self.optimizer = torch.optim.AdamW(groups, self.rate, fused=True, capturable=self.rate.is_cuda)
         self._done = 0
         self._graph: tuple[torch.cuda.CUDAGraph, Batch, Tensor] | None = None
 
-    def __call__(self, batch: Batch, rates: Sequence[float]) -> Tensor:
-        """[optimizers, 3] the sums of the loss, the point's squared error and the weights, until the next call."""
-        for optimizer, rate in zip(self.optimizers, rates):
-            optimizer.rate.fill_(rate)
+    def __call__(self, batch: Batch, rate: float) -> Tensor:
+        """The loss, until the next call."""
+        self.rate.fill_(rate)
         return self._replayed(batch) if self.capture else self.eager(batch)
 
     def eager(self, batch: Batch) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16, self._bfloat16, cache_enabled=False):
-            outputs = self.network(batch.history, batch.latest)
-        point, spread = self.objective.losses(outputs, batch.remaining, batch.failed)
-        squared, count = point * batch.point_weight, len(self.optimizers)
-        loss = torch.addcmul(squared, spread, batch.spread_weight)
-        for parameter in self.parameters:
-            parameter.grad = None
-        # By the batch's size, not its weight: the workers' mean gradient is then that of their joined batch.
-        (loss.mean() * count).backward()
-        gradients = [each.grad for each in self.parameters if each.grad is not None]
-        shares = zip(*(each.chunk(count) for each in gradients)) if count > 1 else [tuple(gradients)]
-        for optimizer, share in zip(self.optimizers, shares):
-            optimizer.step(share)
-        return torch.stack([loss, squared, batch.point_weight]).detach().reshape(3, count, -1).sum(2).T
+        self.optimizer.zero_grad()
+        loss: Tensor = self.loss(batch)
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.parameters, LARGEST_GRADIENT, foreach=True)
+        self.optimizer.step()
+        return loss.detach()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        state = self.optimizer.state_dict()["state"]
+        return {f"{index}/{name}": value for index, own in state.items() for name, value in own.items()}
+
+    def load_state_dict(self, stored: dict[str, Tensor]) -> None:
+        whole = self.optimizer.state_dict()
+        for key, value in stored.items():
+            index, name = key.split("/")
+            whole["state"].setdefault(int(index), {})[name] = value
+        self.optimizer.load_state_dict(whole)
+        for group in self.optimizer.param_groups:  # loading has copied the rate
+            group["lr"] = self.rate
 
     def _replayed(self, batch: Batch) -> Tensor:
         self._done += 1
@@ -55,16 +87,15 @@ class Step:
             stream = torch.cuda.Stream()
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
-                totals = self.eager(batch)
+                loss = self.eager(batch)
             torch.cuda.synchronize()
-            return totals
+            return loss
         if self._graph is None:
-            graph, inputs = torch.cuda.CUDAGraph(), Batch(*(part.clone() for part in batch))
-            # Other threads are putting the next shards on the card meanwhile.
+            graph, inputs = torch.cuda.CUDAGraph(), Batch(*(tensor.clone() for tensor in batch))
             with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 self._graph = graph, inputs, self.eager(inputs)
-        graph, inputs, totals = self._graph
-        for kept, part in zip(inputs, batch):
-            kept.copy_(part)
+        graph, inputs, loss = self._graph
+        for kept, tensor in zip(inputs, batch):
+            kept.copy_(tensor)
         graph.replay()
-        return totals
+        return loss

@@ -6,16 +6,15 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from rulray.core.errors import RulrayError, some
 from rulray.core.settings import TrainConfig
-from rulray.features.scaling import Scaler, with_statistics
+from rulray.features.scaling import Scaler
 from rulray.fleet.lives import Lives
-from rulray.models.design import Design, with_defaults
-from rulray.models.model import Model
-from rulray.models.objectives import Survival
-from rulray.training.task import Task, TrainingSet
+from rulray.models.design import with_defaults
+from rulray.models.ensemble import Ensemble
+from rulray.models.model import TrainedModel
+from rulray.training.task import Task
 
 STEPS, RATE_SHARE = 150, 0.4  # by default: a short run, at a share of the base's learning rate
 SHAPE = ("model", "members", "sequence_length", "kernel_size", "channels", "smoothing")
@@ -30,9 +29,10 @@ class Adaptation:
     new_head: bool = False
 
 
-def finetune_settings(base: Model, given: TrainConfig) -> TrainConfig:
+def finetune_settings(base: TrainedModel, given: TrainConfig) -> TrainConfig:
     changes = {name: value for name, value in given.given().items() if name != "model" or value != "causal"}
-    trained = with_defaults(base.settings)
+    shape, trained = networks_of(base)[""].design.shape, with_defaults(base.settings)
+    trained = trained.changed(channels=shape.channels)
     if fixed := [name for name in SHAPE if name in changes and changes[name] != trained[name]]:
         raise RulrayError(f"{some(fixed)}: the base model's shape cannot change. Remove that setting.")
     start = base.settings.model_copy(update={"workers": None, "cap": None})
@@ -66,11 +66,7 @@ def adapt_scaler(base: Scaler, new: Scaler, sample: Lives) -> Scaler:
                 and scale[now, index] > 0.3 * spread
             ):
                 mean[now, index], scale[now, index] = level, spread
-    compression = None
-    if base.compression is not None and new.compression is not None:
-        compression = new.compression.copy()
-        compression[:, list(shared.values())] = base.compression[:, list(shared)]
-    return with_statistics(replace(new, mean=mean, scale=scale, compression=compression), sample)
+    return replace(new, mean=mean, scale=scale)
 
 
 def _shared(base: Scaler, new: Scaler) -> dict[int, int]:
@@ -80,26 +76,31 @@ def _shared(base: Scaler, new: Scaler) -> dict[int, int]:
     }
 
 
-def sensor_map(base: Scaler, new: Scaler) -> np.ndarray:
-    """[base sensors, new sensors]. A missing sensor is implied by the others; an added one starts unused."""
-    shared = _shared(base, new)
-    kept, lost = list(shared), [index for index in range(len(base.columns.sensors)) if index not in shared]
-    mapping = np.zeros((len(base.columns.sensors), len(new.columns.sensors)))
-    mapping[kept, list(shared.values())] = 1
-    implied = -np.linalg.solve(base.precision[np.ix_(lost, lost)], base.precision[np.ix_(lost, kept)])
-    mapping[lost] = implied @ mapping[kept]
-    return mapping
+def networks_of(base: TrainedModel) -> dict[str, Ensemble]:
+    """By part, those of its ensembles that have a network; under the name "", the one for any other part."""
+    models = {"": base.leading_part} | base.parts
+    if not isinstance(base.predictor, Ensemble):
+        raise RulrayError(
+            "The base model was saved by an earlier rulray, whose network this one cannot train. Run `rulray train` "
+            "on the base's fleet again, or on the new fleet alone."
+        )
+    found = {name: own.predictor for name, own in models.items() if isinstance(own.predictor, Ensemble)}
+    if not found[""].network:
+        raise RulrayError(
+            "The base model saw too few failures to have a network of its own. Use `rulray train`."
+        )
+    return {name: ensemble for name, ensemble in found.items() if ensemble.network}
 
 
-def frozen_parameters(base: Model, layers: tuple[str, ...]) -> tuple[str, ...]:
-    assert base.network
-    names = {name: re.sub(r"^each\.\d+\.", "", name) for name, _ in base.network.named_parameters()}
+def frozen_parameters(base: TrainedModel, layers: tuple[str, ...]) -> tuple[str, ...]:
+    network = networks_of(base)[""].network
+    names = {name: re.sub(r"^each\.\d+\.", "", name) for name, _ in network.named_parameters()}
     frozen: set[str] = set()
     for layer in set(layers) - {"none"}:
         found = [
             n
             for n, short in names.items()
-            if short.startswith(f"{layer}.") or (layer == "body" and not _is_head(n))
+            if f"{short}.".startswith(f"{layer}.") or (layer == "body" and not _is_head(n))
         ]
         if not found:
             known = dict.fromkeys(re.match(r"\w+(\.\d+)?", short)[0] for short in names.values())  # type: ignore[index]
@@ -113,46 +114,34 @@ def frozen_parameters(base: Model, layers: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _is_head(name: str) -> bool:
-    return name.split(".")[-2] in HEAD
+    return not set(name.split(".")).isdisjoint(HEAD)
 
 
-def transfer_tasks(
-    base: Model, data: TrainingSet, config: TrainConfig, adaptation: Adaptation
-) -> dict[str, Task]:
-    """`base` (not to be trained), `fine_tuned` and `from_scratch`, all judged on the same readings."""
-    own, old = data.task(config).design, base.design
-    # A few lives say little of their fleet's typical length, so the base's scales change only for a clear difference.
-    ratio = own.life / old.life if abs(np.log(own.life / old.life)) > np.log(SAME_LIFE) else 1.0
-    if base.settings.cap and not config.cap:
-        cap = old.cap * ratio * data.clock.units_per_step
-        config = config.changed(cap=round(cap, 9) if ratio == 1 else float(f"{cap:.2g}"))
-    cap = config.cap / data.clock.units_per_step if config.cap else max(own.cap, old.cap * ratio)
-    objective = replace(old.objective, cap=cap)
-    if isinstance(objective, Survival):
-        objective = replace(objective, life=objective.life * ratio)
-    features = data.with_context(replace(old.features, age_scale=old.features.age_scale * ratio, scales={}))
-    if ratio != 1:
-        features = replace(features, pool=own.features.pool, early=own.features.early)
-    if old.features.scales:
-        features, shared = data.fitted(features, old.shape.members), _shared(base.scaler, data.scaler)
-        for name, scale in features.scales.items():
-            scale[list(shared.values())] = old.features.scales[name][list(shared)]
-    design = Design(
-        old.model, replace(old.shape, dropout=with_defaults(config)["dropout"]), features, objective
+def stretch_from(base: Ensemble, life: float) -> float:
+    """A few lives say little of their fleet's typical length, so the base's scales change only for a clear difference."""
+    return life / base.life if abs(np.log(life / base.life)) > np.log(SAME_LIFE) else 1.0
+
+
+def transferred(task: Task, base: TrainedModel, part: str, adaptation: Adaptation) -> Task:
+    """`task` with the base's shape, scales of time and weights."""
+    ensembles = networks_of(base)
+    old, frozen = ensembles.get(part, ensembles[""]), frozen_parameters(base, adaptation.freeze)
+    stretch, filters = stretch_from(old, task.design.life), old.tracker.filters
+    filters = replace(filters, lags=filters.lags * stretch, early=filters.early * stretch)
+    limits, shared = task.tracker.limits, _shared(old.scaler, task.tracker.scaler)
+    compression = limits.compression.copy()
+    compression[:, list(shared.values())] = old.tracker.limits.compression[:, list(shared)]
+    afresh = tuple(
+        name for name, _ in old.network.named_parameters() if adaptation.new_head and _is_head(name)
     )
-    sensors = torch.from_numpy(sensor_map(base.scaler, data.scaler)).float()
-    assert base.network
-    was, now = (np.array(of.context.channels, str) for of in (base.scaler, data.scaler))
-    context = torch.from_numpy(was[:, None] == now).float()
-    weights = base.network.with_inputs(*features.channel_maps(sensors, context))
-    task = Task(data, config, design, weights)
-    start = {name: value for name, value in weights.items() if not (adaptation.new_head and _is_head(name))}
-    frozen = frozen_parameters(base, adaptation.freeze)
-    if adaptation.new_head and any(map(_is_head, frozen)):
+    if set(afresh) & set(frozen):
         raise RulrayError("A new head cannot be frozen. Take it out of --freeze.")
-    afresh = TrainConfig(model=config.model, cap=config.cap, seed=config.seed, members=design.shape.members)
-    return {
-        "base": task,
-        "fine_tuned": replace(task, start=start, frozen=frozen),
-        "from_scratch": replace(data.task(afresh.changed(cap=task.cap)), given=afresh),
-    }
+    shape = replace(old.design.shape, dropout=task.config["dropout"])
+    return replace(
+        task,
+        design=replace(task.design, shape=shape, life=old.life * stretch),
+        tracker=replace(task.tracker, filters=filters, limits=replace(limits, compression=compression)),
+        base=(old.network, stretch),
+        afresh=afresh,
+        frozen=frozen,
+    )

@@ -11,7 +11,6 @@ import pandas as pd
 
 RUNGS = (0.05, 0.2, 1.0)  # trials are judged after these shares of their training
 MANY_TRIALS = 48
-FEWEST_FAMILIES, LARGEST_FAMILY = 8, {"cpu": 8, "cuda": 32}
 log = logging.getLogger(__name__)
 
 
@@ -25,21 +24,21 @@ class Budget:
         """At each rung, one in so many trials goes on. A small search could not spare more."""
         return 8 if (self.trials or 0) >= MANY_TRIALS else 4
 
-    def family_size(self, gpu: bool) -> int:
-        """Trials that train together. More are cheaper, but leave fewer shapes to try and less to learn from."""
-        most = LARGEST_FAMILY["cuda" if gpu else "cpu"]
-        return min(max((self.trials or 4 * most) // FEWEST_FAMILIES, 1), most)
-
 
 @dataclass(frozen=True)
 class Trial:
     number: int  # trial 0 is the defaults
     params: dict[str, Any]
     state: str  # finished, stopped or failed
-    errors: list[float]  # validation RMSE at each rung reached
-    cpu_seconds: float  # spent in the training loop
+    losses: list[float]  # at each rung reached: the held-out log loss, over that of age alone
+    errors: list[float]  # and the RMSE
+    cpu_seconds: float  # in its own thread
     elapsed: float  # seconds of the search when it ended
     failure: str = ""
+
+    @property
+    def loss(self) -> float:
+        return self.losses[-1] if self.state != "failed" else np.nan
 
     @property
     def rmse(self) -> float:
@@ -48,7 +47,7 @@ class Trial:
 
 def leaders(trials: list[Trial]) -> list[Trial]:
     """Trials that were trained to the end, best first."""
-    return sorted((trial for trial in trials if trial.state == "finished"), key=lambda trial: trial.rmse)
+    return sorted((trial for trial in trials if trial.state == "finished"), key=lambda trial: trial.loss)
 
 
 def spell(params: dict[str, Any]) -> str:
@@ -60,10 +59,11 @@ def log_trials(trials: list[Trial]) -> None:
     """How the last of them ended, with the leaders for a live display."""
     best, last = leaders(trials), trials[-1]
     board = "\n".join(
-        f"trial {trial.number:<4} RMSE {trial.rmse:.2f}  {spell(trial.params)}" for trial in best[:5]
+        f"trial {trial.number:<4} loss {trial.loss:.3f}  RMSE {trial.rmse:.2f}  {spell(trial.params)}"
+        for trial in best[:5]
     )
-    outcome = last.failure.rstrip(".") or f"RMSE {last.rmse:.2f}"
-    leader = f"; trial {best[0].number} leads with {best[0].rmse:.2f}" if best else ""
+    outcome = last.failure.rstrip(".") or f"loss {last.loss:.3f}, RMSE {last.rmse:.2f}"
+    leader = f"; trial {best[0].number} leads with {best[0].loss:.3f}" if best else ""
     log.info(
         f"trial {last.number} ({spell(last.params)}) {last.state}: {outcome}{leader}",
         extra={"leaders": board},
@@ -75,6 +75,8 @@ def trial_table(trials: list[Trial]) -> pd.DataFrame:
         {
             "trial": trial.number,
             "state": trial.state,
+            "loss": trial.loss,
+            "first_rung_loss": trial.losses[0] if trial.losses else np.nan,
             "validation_rmse": trial.rmse,
             "first_rung_rmse": trial.errors[0] if trial.errors else np.nan,
             "trained_share": (0, *RUNGS)[len(trial.errors)],
@@ -92,7 +94,7 @@ def importance(table: pd.DataFrame, names: list[str]) -> dict[str, float]:
     """Each setting's share in explaining the error at the first rung, which every trial reaches."""
     import lightgbm
 
-    tried = table[table.first_rung_rmse.notna()]
+    tried = table[table.first_rung_loss.notna()]
     if len(tried) < 5 or not names:
         return {}
     x = np.stack([pd.factorize(tried[name], sort=True)[0] for name in names], 1)
@@ -102,7 +104,7 @@ def importance(table: pd.DataFrame, names: list[str]) -> dict[str, float]:
         "bagging_freq": 1,
         "min_data_in_leaf": 1 + len(tried) // 20,
     }
-    data = lightgbm.Dataset(x, tried.first_rung_rmse.rank(), params={"min_data_in_bin": 1})
+    data = lightgbm.Dataset(x, tried.first_rung_loss.rank(), params={"min_data_in_bin": 1})
     gains = lightgbm.train(forest | {"num_threads": 1, "verbose": -1}, data).feature_importance("gain")
     shares = gains / max(gains.sum(), 1e-12)
     return dict(sorted(zip(names, shares.tolist()), key=lambda item: -item[1]))
@@ -114,8 +116,8 @@ def verdict(defaults: list[float], winner: list[float]) -> dict[str, Any]:
     noise = float(np.sqrt((np.var(defaults, ddof=1) + np.var(winner, ddof=1)) / 2))
     better = gain > 2 * noise
     text = (
-        f"Over {len(winner)} fresh seeds the winner's validation RMSE is {np.mean(winner):.2f} and the defaults' "
-        f"{np.mean(defaults):.2f}; seeds differ by {noise:.2f}. The winner "
+        f"Over {len(winner)} fresh seeds the winner's loss is {np.mean(winner):.3f} and the defaults' "
+        f"{np.mean(defaults):.3f}; seeds differ by {noise:.3f}. The winner "
         + (
             "beats the defaults by more than twice that noise."
             if better

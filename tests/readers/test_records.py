@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from rulray.core.errors import RulrayError
+from rulray.readers.events import events_from_frame, read_events, read_truth
 from rulray.readers.facts import read_alarms, read_unit_facts
 from rulray.readers.layout import Layout
-from rulray.readers.records import events_from_frame, read_events, read_truth
 
 
 def test_work_orders_need_not_share_the_column_names_of_the_logs(saved):
@@ -149,7 +149,7 @@ def test_bad_facts_are_named(saved, content, message):
         read_unit_facts(saved(content), Layout())
 
 
-@pytest.mark.parametrize("code", ["code", "errorID", "Alarm No", "what"])
+@pytest.mark.parametrize("code", ["code", "errorID", "AlarmRule No", "what"])
 def test_alarms_have_a_unit_a_time_and_a_code(saved, code):
     file = saved(f"datetime,machineID,{code}\n2024-03-04 09:00,7,012\n")
     assert read_alarms(file, Layout()).to_pylist() == [

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rulray.models.pretrained.context import MIDDLES, VIEWS, Views, squash
-from rulray.models.pretrained.windows import RECENT, START, WINDOWS, Histories
+from rulray.models.pretrained.windows import RECENT, START, WINDOWS, Levels
 
 _TRACK = 19  # inputs from one view
 HISTORY_INPUTS = _TRACK * (VIEWS + 1) + WINDOWS + 11
@@ -24,7 +24,7 @@ def _spans() -> Tensor:
 _SPANS = _spans()
 
 
-def _baseline_and_moves(views: Views, histories: Histories) -> tuple[Tensor, Tensor]:
+def _baseline_and_moves(views: Views, histories: Levels) -> tuple[Tensor, Tensor]:
     """[fleets, histories, sensors], and [..., RECENT, sensors] from there to each recent window.
 
     A sensor that was not read has moved as the others say, as far as they know, and otherwise stays where it was.
@@ -62,7 +62,7 @@ def _time(x: Tensor) -> Tensor:
     return (x + 0.03).log() + 1
 
 
-def compare(views: Views, histories: Histories) -> tuple[Tensor, Tensor]:
+def compare(views: Views, histories: Levels) -> tuple[Tensor, Tensor]:
     """[fleets, histories, HISTORY_INPUTS] and [fleets, histories, references, PAIR_INPUTS]."""
     baseline, moved = _baseline_and_moves(views, histories)
     references, spans = views.span.shape[1], _SPANS.to(moved)

@@ -41,7 +41,7 @@ _ROUGHNESS = _roughness()
 
 
 @dataclass(frozen=True)
-class Context:
+class Lifeset:
     """The failed lives come first."""
 
     means: Tensor  # [fleets, lives, marks, sensors]
@@ -112,7 +112,7 @@ def _to_one(views: Tensor, moves: Tensor) -> Tensor:
     return views / (views * moves).sum(1, keepdim=True).clamp(min=1e-9)
 
 
-def views_of(context: Context) -> Views:
+def views_of(context: Lifeset) -> Views:
     failures, span, sensors = context.failures, context.span, context.means.shape[-1]
     shown = (span > 0).float()
     stages = _STAGES.to(span) @ context.means
@@ -146,8 +146,8 @@ def views_of(context: Context) -> Views:
     quietest = (whiten @ (whiten.mT @ move[..., None]))[..., 0]
     shared = _to_one(torch.stack([quietest, steady, *single.unbind(1), even], -1), move[..., None])
 
-    def spreads(of: Tensor, views: Tensor) -> Tensor:
-        return (((of @ views) * views).sum(1) + 1e-5).log() / 4 + 1
+    def spreads(covariance: Tensor, views: Tensor) -> Tensor:
+        return (((covariance @ views) * views).sum(1) + 1e-5).log() / 4 + 1
 
     seen = torch.cat([paths @ shared[:, None], paths @ own.mT[..., None]], -1)
     begun = _STAGES[0].to(span) @ seen
@@ -171,7 +171,10 @@ def views_of(context: Context) -> Views:
     logs = span[:, :failures].log()
     counts = torch.tensor([1 / failures, failures**0.5 / 2, sensors**0.5 / 3]).to(span).expand(len(span), -1)
     facts = [
-        *(spreads(of, shared) for of in (noise, at_start, at_end, _covariance(moves[:, :failures], failed))),
+        *(
+            spreads(each, shared)
+            for each in (noise, at_start, at_end, _covariance(moves[:, :failures], failed))
+        ),
         counts,
         torch.stack([(logs.std(1, correction=0) + 0.03).log() + 2, length.log() / 2 - 2], -1),
         context.typical.clamp(10, 2000).log()[:, None] - 5,

@@ -14,7 +14,7 @@ COMPONENTS = 4
 NEAR = 0.04  # below this, the scale of time is even; beyond, logarithmic
 
 
-class Block(nn.Module):
+class GatedBlock(nn.Module):
     """Gated, since much of the job is to multiply: a distance by a pace, an opinion by its trust."""
 
     def __init__(self, channels: int) -> None:
@@ -35,7 +35,11 @@ class Round(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.tell, self.hear = nn.Linear(WIDE, NARROW), nn.Linear(NARROW, WIDE)
-        self.pair, self.history, self.fit = Block(NARROW), Block(WIDE), nn.Linear(NARROW, self.heads)
+        self.pair, self.history, self.fit = (
+            GatedBlock(NARROW),
+            GatedBlock(WIDE),
+            nn.Linear(NARROW, self.heads),
+        )
 
     def forward(self, history: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
         pairs = self.pair(pairs + self.tell(history)[:, :, None])
@@ -48,10 +52,10 @@ class PretrainedNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.facts, self.life = nn.Linear(FLEET_INPUTS, WIDE), nn.Linear(LIFE_INPUTS, WIDE)
-        self.each_life, self.pool, self.fleet = Block(WIDE), nn.Linear(3 * WIDE, WIDE), Block(WIDE)
+        self.each_life, self.pool, self.fleet = GatedBlock(WIDE), nn.Linear(3 * WIDE, WIDE), GatedBlock(WIDE)
         self.reference, self.pair = nn.Linear(WIDE, NARROW), nn.Linear(PAIR_INPUTS, NARROW)
-        self.history, self.first = nn.Linear(HISTORY_INPUTS, WIDE), Block(WIDE)
-        self.rounds, self.last = nn.ModuleList([Round(), Round()]), Block(WIDE)
+        self.history, self.first = nn.Linear(HISTORY_INPUTS, WIDE), GatedBlock(WIDE)
+        self.rounds, self.last = nn.ModuleList([Round(), Round()]), GatedBlock(WIDE)
         self.head = nn.Linear(WIDE, 3 * COMPONENTS)
 
     def read_context(self, views: Views) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from rulray.models.pretrained.network import PretrainedNetwork
 
 SHIPPED = Path(__file__).with_name("weights.safetensors")
+PREFIX = "pretrained/"  # before their names in a saved model
 
 
 def as_stored(network: PretrainedNetwork) -> dict[str, Tensor]:

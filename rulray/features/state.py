@@ -1,0 +1,137 @@
+"""A history as a small state, which training, scoring and the night all advance in the same way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from rulray.core.stored import Array
+from rulray.features import kernel
+from rulray.features.kernel import FILTERS, FLAG_BITS, RECENT, Arrays
+from rulray.features.limits import SensorLimits
+from rulray.features.scaling import Scaler
+from rulray.fleet.clock import Clock
+from rulray.fleet.lives import Lives
+
+VALUES_IN_CACHE = 400_000
+FASTEST, SLOWEST, EARLY = (
+    1 / 400,
+    0.5,
+    0.05,
+)  # of a typical life: the filters' lags, and the baseline's length
+
+
+class Measured(NamedTuple):
+    """[sensors, readings]"""
+
+    z: np.ndarray  # plain z-scores, NaN where a value is missing or cannot be true
+    flags: np.ndarray
+
+
+class State(Arrays):
+    """Of several histories. `kernel` names the fields."""
+
+    __slots__ = ()
+
+    @classmethod
+    def new(cls, count: int, sensors: int, window: int) -> State:
+        """Before the first reading."""
+        life, each = (
+            np.zeros((count, kernel.LIFE_FIELDS)),
+            np.zeros((count, sensors, kernel.SENSOR_FIELDS), "f4"),
+        )
+        life[:, [kernel.CONFLICT_TIME, kernel.CONFLICT_AGE]] = np.nan
+        each[..., [kernel.SINCE_CHANGE, kernel.SINCE_JUMP]] = np.inf
+        each[..., kernel.LOGGED_LEVEL : kernel.MEANS] = np.nan
+        raw, flags = np.full((count, sensors), np.nan), np.zeros((count, sensors), np.int64)
+        return cls(life, each, raw, flags, np.full((count, sensors, window), np.nan, "f4"))
+
+    def take(self, which: np.ndarray | slice) -> State:
+        return State(*(array[which] for array in self))
+
+    def flagged(self, flag: int, readings: int = RECENT) -> np.ndarray:
+        """[histories, sensors] how many of the last so many readings have this flag."""
+        return np.bitwise_count(self.flags & sum(flag << FLAG_BITS * back for back in range(readings)))
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Times are in steps."""
+
+    lags: Array = field(default_factory=lambda: np.ones(FILTERS))  # how far back each mean reaches on average
+    early: float = 2.0  # a life's baseline is its mean up to this age
+    window: int = 0  # latest readings that are kept one by one
+    smoothing: float = 1.0  # the weight of the newest of those
+
+    @classmethod
+    def for_life(cls, life: float, slowest: float | None = None) -> Filters:
+        fastest, slowest = max(FASTEST * life, 0.1), slowest or max(round(SLOWEST * life), 6)
+        return cls(np.geomspace(min(fastest, slowest / 8), slowest, FILTERS), max(EARLY * life, 2))
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """Everything that turns readings into a state."""
+
+    scaler: Scaler
+    limits: SensorLimits
+    clock: Clock
+    filters: Filters = field(default_factory=Filters)
+
+    def new(self, count: int) -> State:
+        return State.new(count, len(self.scaler.columns.sensors), self.filters.window)
+
+    def advance(self, lives: Lives, readings: np.ndarray, start: State | None = None) -> State:
+        """The state just after each of `readings` (rising indices). Each life goes on from its `start`, if given."""
+        return self._run(lives, readings, start, Measured(np.empty((0, 0), "f4"), np.empty((0, 0), "u1")))
+
+    def measure(self, lives: Lives) -> Measured:
+        shape = len(self.scaler.columns.sensors), len(lives.time)
+        measured = Measured(np.empty(shape, "f4"), np.empty(shape, "u1"))
+        self._run(lives, np.empty(0, int), None, measured)
+        return measured
+
+    def _run(self, lives: Lives, readings: np.ndarray, start: State | None, measured: Measured) -> State:
+        sensors, life, first = self.scaler.columns.sensors, 0, 0
+        out = State(*(np.empty((len(readings), *array.shape[1:]), array.dtype) for array in self.new(0)))
+        size = len(lives.time) if measured.z.size else VALUES_IN_CACHE // max(len(sensors), 1)
+        for batch in lives.batches(size) if len(lives) else ():
+            asked = slice(*np.searchsorted(readings, [first, first + len(batch.time)]))
+            begun = self.new(len(batch)) if start is None else start.take(slice(life, life + len(batch)))
+            given = kernel.Readings(
+                batch.offsets, batch.values(sensors), *self.scaler.conditions_at(batch), batch.age, batch.time,
+                self.clock.slot(batch.time), batch.conflict, batch.unsure,
+            )  # fmt: skip
+            given, begun = kernel.Readings(*map(_plain, given)), State(*map(_plain, begun))
+            kernel.advance(
+                self._rules,
+                given,
+                Arrays(*begun),
+                readings[asked] - first,
+                Arrays(*out.take(asked)),
+                *measured,
+            )
+            life, first = life + len(batch), first + len(batch.time)
+        return out
+
+    @property
+    def _rules(self) -> kernel.Rules:
+        scaler, limits, filters = self.scaler, self.limits, self.filters
+        exact = (
+            scaler.mean, scaler.inverse_scale, scaler.slope[:, scaler.sloped], limits.seen, limits.bounds,
+            limits.step, limits.shift, limits.zero, limits.fall, limits.reads_zero, limits.repeats,
+        )  # fmt: skip
+        return kernel.Rules._make(
+            [
+                *(_plain(array, "f8") for array in exact),
+                *(_plain(array, "f4") for array in (limits.compression, filters.lags)),
+                *map(float, (filters.early, filters.smoothing, self.clock.step)),
+            ]
+        )
+
+
+def _plain(array: np.ndarray, dtype: str | None = None) -> np.ndarray:
+    """Contiguous and writeable, since the kernel would be compiled anew for any other kind of array."""
+    return np.asarray(np.require(array, dtype, ["C", "W"]))

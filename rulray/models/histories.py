@@ -1,0 +1,101 @@
+"""Lives as their states: the answers, the faults that show, and the wear."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rulray.features import kernel
+from rulray.features.kernel import ABSENT, IMPOSSIBLE, JUMPED, RECENT, STUCK, UNLOGGED
+from rulray.features.state import State
+from rulray.features.wear import Wear, measure_wear
+from rulray.fleet.lives import Lives
+from rulray.models.estimate import Estimate
+from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults
+
+MEMORY = 3.0  # times the slowest mean's lag: what lies further back hardly counts in an answer
+
+
+@dataclass(frozen=True)
+class StateHistories:
+    ensemble: Any  # the `Ensemble` that made it
+    lives: Lives
+    readings: np.ndarray
+    state: State
+
+    @property
+    def first_time(self) -> np.ndarray:
+        return self.state.life[:, kernel.FIRST_TIME]
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        return np.asarray(self.ensemble.design.layout.inputs(self.state, self.lives, self.readings))
+
+    def estimate(self, horizon: float | None = None) -> Estimate:
+        estimate: Estimate = self.ensemble.estimate(self.inputs, horizon)
+        return estimate
+
+    def mode_chances(self) -> np.ndarray:
+        return np.asarray(self.ensemble.modes.chances(self.inputs))
+
+    def faults(self) -> Faults:
+        state, life, usually = self.state, self.state.life, self.ensemble.scaler.missing
+        memory = MEMORY * self.ensemble.tracker.filters.lags[-1]
+        # A sensor that is logged rarely is not dead for being absent.
+        unlogged, absent, regular = (
+            state.flagged(UNLOGGED) == RECENT,
+            state.flagged(ABSENT),
+            usually**RECENT < 1e-3,
+        )
+        dead, stuck, impossible = (
+            unlogged & regular,
+            state.flagged(STUCK, 1) > 0,
+            state.flagged(IMPOSSIBLE, 3) >= 2,
+        )
+        missing = (absent / RECENT > MOSTLY + usually) & ~(dead | stuck | impossible)
+        sensors = {
+            "dead_sensor": dead,
+            "stuck_sensor": stuck,
+            "out_of_range": impossible,
+            "sensor_jump": (state.sensors[..., kernel.SINCE_JUMP] < memory) | (state.flagged(JUMPED) > 0),
+            "missing_readings": missing & (2 * missing.sum(1, keepdims=True) > len(usually)),
+        }
+        readings, in_use = (
+            life[:, kernel.READINGS],
+            life[:, kernel.AGE] - life[:, kernel.CONFLICT_AGE] < memory,
+        )
+        unsure = life[:, kernel.UNSURE_RUN] >= np.minimum(readings, UNKNOWN_RUN)
+        return Faults(
+            sensors,
+            ((absent == RECENT) & regular) | stuck,
+            np.where(in_use, life[:, kernel.CONFLICT_TIME], np.nan),
+            unsure | (life[:, kernel.UNSURE_SHARE] > UNKNOWN_SHARE),
+            readings,
+            np.where(unlogged, np.nan, state.sensors[..., kernel.LOGGED_LEVEL]),
+        )
+
+    @cached_property
+    def _wear(self) -> Wear:
+        return measure_wear(self.state, self.ensemble.tracker.filters)
+
+    def wear(self) -> Wear:
+        return self._wear
+
+    def onset_times(self) -> np.ndarray:
+        """The unit is taken to have been used evenly through its life."""
+        share = self._wear.onset / np.maximum(self.state.life[:, kernel.AGE], 1e-9)
+        return np.asarray(self.first_time + share * (self.lives.time[self.readings] - self.first_time))
+
+    def healed(self, sensor: np.ndarray) -> StateHistories:
+        sensors, window, own = (
+            self.state.sensors.copy(),
+            self.state.window.copy(),
+            (np.arange(len(sensor)), sensor),
+        )
+        baseline = sensors[*own, kernel.BASELINE]
+        sensors[*own, kernel.LAST], sensors[*own, kernel.MEANS :] = baseline, baseline[:, None]
+        window[own] = 0 * window[own] + baseline[:, None]  # still NaN before the life began
+        return replace(self, state=self.state._replace(sensors=sensors, window=window))

@@ -1,0 +1,4 @@
+"""Answers from models of formats 1 and 2, just as their releases gave them. Nothing here trains.
+
+It is imported only when such a model is opened. These models keep no state, so each night reads all files.
+"""
