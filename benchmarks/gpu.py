@@ -25,11 +25,7 @@ def task_of(data, folder, units, **settings):
     choices = Choices(fans.COLUMNS.settings, run_to_failure=True)
     import_fleet(open_fleet(f"{folder}/logs", Layout()), Location(f"{folder}/fleet"), choices)
     config = TrainConfig(cap=fans.CAP, **settings)
-    return (
-        Recipe.of(open_fleet(f"{folder}/fleet", Layout()), Location(folder))
-        .prepare("model", config)
-        .task(config)
-    )
+    return Recipe.of(open_fleet(f"{folder}/fleet", Layout()), Location(folder)).prepare("model", config)[""]
 
 
 def against_the_cpu(given):
@@ -43,17 +39,18 @@ def against_the_cpu(given):
 
 
 def one_step(task, device):
-    """Without dropout, so that both ways must end with the same weights."""
+    """Without dropout and noise, so that both ways must end with the same weights."""
     weights = []
     for capture in (False, device == "cuda"):
         training = Training(task, device)
-        training.learn.capture, batches = capture, list(training.begin_round(60))
+        training.network.eval()
+        training.learn.capture, batches = capture, list(training.batches(60, np.random.default_rng(0)))
         for index, batch in enumerate(batches):
             if index == 10:
-                training.parameters[0].cpu()  # waits for the device
+                training.learn.parameters[0].cpu()  # waits for the device
                 began = time.monotonic()
-            training.learn(batch, [1e-3])
-        weights.append(torch.cat([each.detach().cpu().flatten() for each in training.parameters]))
+            training.learn(batch, 1e-3)
+        weights.append(torch.cat([each.detach().cpu().flatten() for each in training.learn.parameters]))
         print(f"a step, {'captured' if capture else 'eager'}: {(time.monotonic() - began) * 20:.2f} ms")
     print(f"their weights differ by at most {(weights[0] - weights[1]).abs().max():.1e}")
 
@@ -61,10 +58,13 @@ def one_step(task, device):
 def rows_a_second(task, logs, device):
     history = Training(task, device).run().history
     ours = (
-        history[-1]["epoch"] * task.data.lives.readings.sum() / sum(record["seconds"] for record in history)
+        history[-1]["epoch"]
+        * task.steps_per_epoch()
+        * task.config.batch_size
+        / sum(record["seconds"] for record in history)
     )
     lives = fans.lives_of(pd.read_parquet(logs).astype({"time": float}), True)
-    z = np.nan_to_num(task.data.scaler.transform(lives).measured)
+    z = np.nan_to_num(task.tracker.measure(lives).z)
     sizes = (256, 256, 1024, *[4096, 16_384, 65_536] * (device == "cuda"))  # the first warms the device
     theirs = max(peers.train_windowed_dcnn(z, lives, fans.CAP, 1, device, size, 50) for size in sizes)
     print(
@@ -81,7 +81,7 @@ def main():
     device = "cuda" if given.device == "gpu" else "cpu"
     with tempfile.TemporaryDirectory() as folder, connect():
         against_the_cpu(given)
-        one_step(task_of(given.data, f"{folder}/small", 100, dropout=0.0), device)
+        one_step(task_of(given.data, f"{folder}/small", 100), device)
         large = task_of(given.data, f"{folder}/large", given.units, epochs=2)
         rows_a_second(large, f"{folder}/large/logs", device)
 

@@ -69,7 +69,7 @@ def lightgbm_recipe(folder, model, booster):
 
 def throughput(given, folder, model):
     train = fans.lives_of(fans.frame(given.data, "train", "FD001"), True)
-    booster = peers.train_lightgbm(np.nan_to_num(model.scaler.transform(train).measured), train, fans.CAP)
+    booster = peers.train_lightgbm(model.predictor.measure(train).z, train, fans.CAP)
     runs = {
         "decoding alone": decode_only,
         "rulray": lambda fleet: rulray.score(model, fleet, f"{fleet}-table"),

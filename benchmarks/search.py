@@ -10,7 +10,6 @@ from benchmarks import turbofans as fans
 from rulray.engine.cluster import connect
 from rulray.engine.resources import available
 from rulray.readers.cmapss import SETTINGS
-from rulray.training.trials import LARGEST_FAMILY
 
 
 def main():
@@ -18,15 +17,12 @@ def main():
     parser.add_argument("--trials", type=int, default=64)
     parser.add_argument("--model", default="causal")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--alone", action="store_true", help="train each trial by itself")
     given = parser.parse_args()
-    if given.alone:
-        LARGEST_FAMILY.update(cpu=1, cuda=1)
     readings, test = (
         fans.frame(given.data, "train", "FD001"),
         fans.lives_of(fans.frame(given.data, "test", "FD001")),
     )
-    with connect(), fleets.measured("the search, the fresh seeds and the winner's training"):
+    with connect(), fleets.measured("the search and the fresh seeds"):
         model = rulray.tune(
             readings,
             None,
@@ -38,14 +34,17 @@ def main():
             device=given.device,
         )
         cores = available("CPU")
-    trials = pd.read_parquet(io.BytesIO(model.search_files["trials.parquet"]))
+    trials = pd.read_parquet(io.BytesIO(model.files["trials.parquet"]))
     seconds, cpu = trials.elapsed.max(), trials.cpu_seconds.sum()
     print(f"{len(trials)} trials in {seconds:.0f} s, {cpu / seconds / cores:.0%} of core time in training")
     finished = trials[trials.state == "finished"].sort_values("elapsed")
-    records = finished[finished.validation_rmse <= finished.validation_rmse.cummin()]
+    records = finished[finished.loss <= finished.loss.cummin()]
     print(
         "the best so far:",
-        *(f"{of.validation_rmse:.2f} at {of.elapsed:.0f} s;" for of in records.itertuples()),
+        *(
+            f"loss {trial.loss:.3f}, RMSE {trial.validation_rmse:.2f} at {trial.elapsed:.0f} s;"
+            for trial in records.itertuples()
+        ),
     )
     print("trials by the share trained:", trials.trained_share.value_counts().to_dict())
     print(model.training["search"]["text"])

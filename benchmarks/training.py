@@ -26,7 +26,8 @@ def cpu_time(data, steps):
         fans.lives_of(fans.frame(data, "test", "FD001")),
     )
     if steps is None:
-        z = np.nan_to_num(screen(lives, fans.COLUMNS)[0].transform(lives).measured)
+        scaler = screen(lives, fans.COLUMNS)[0]
+        z = np.nan_to_num(scaler.z_scores(lives.values(scaler.columns.sensors), lives))
         torch.optim.Adam([torch.zeros(1)])  # its imports are not part of the loop
         began = time.process_time()
         peers.train_windowed_dcnn(z, lives, fans.CAP)
@@ -46,11 +47,11 @@ def scaling(data, folder, units):
         choices = Choices(fans.COLUMNS.settings, run_to_failure=True)
         import_fleet(open_fleet(f"{folder}/logs", Layout()), Location(f"{folder}/fleet"), choices)
     for workers in (1, 2):
-        with fleets.measured(f"{units:,} units, train for two epochs on {workers} worker(s)"):
-            model = rulray.train(f"{folder}/fleet", cap=fans.CAP, epochs=2, batch_size=64, workers=workers)
+        with fleets.measured(f"{units:,} units, train on {workers} worker(s)"):
+            model = rulray.train(f"{folder}/fleet", cap=fans.CAP, workers=workers)
         loop = sum(record["seconds"] for record in model.training["history"])
         print(
-            f"  of which the epochs themselves: {loop:.1f} s; validation RMSE {model.training['validation_rmse']:.2f}"
+            f"  of which the steps themselves: {loop:.1f} s; validation RMSE {model.training['validation_rmse']:.2f}"
         )
     rulray.score(model, f"{folder}/logs/0000000.parquet", f"{folder}/warm")
     with fleets.measured(f"{units:,} units, score"):

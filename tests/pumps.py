@@ -9,6 +9,8 @@ import rulray
 from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.engine.cluster import off_ray
+from rulray.features.screening import screen
+from rulray.features.state import Filters, Tracker
 from rulray.fleet.clock import Clock
 from rulray.fleet.cutting import Cutter
 from rulray.fleet.rows import Columns, to_rows
@@ -37,14 +39,26 @@ def trained(frame, events=None, **options):
         return rulray.train(frame, events, events is None, SETTINGS, **options)
 
 
-def task_for(folder, frame, validation=(), **settings):
-    """The training task for pumps that ran to failure, with its shards in `folder`."""
-    root, config = Location(folder), TrainConfig(**settings)
+def task_for(folder, frame, **settings):
+    """The training task for pumps that ran to failure, with its examples in `folder`."""
+    root = Location(folder)
     fleet = replace(open_readings(frame, None, Layout(), root), run_to_failure=True)
     with off_ray():
-        return (
-            Recipe(fleet, COLUMNS, Clock(), root).prepare("model", config, validation=validation).task(config)
-        )
+        return Recipe(fleet, COLUMNS, Clock(), root).prepare("model", TrainConfig(**settings))[""]
+
+
+def tracker_for(frame, columns=COLUMNS):
+    lives = lives_of(frame, True, columns)
+    scaler = screen(lives, columns)[0]
+    return Tracker(scaler, scaler.fit_limits(lives), Clock(), Filters.for_life(100))
+
+
+def changed(model, clock=None, **roles):
+    """The same model on another clock, or with other roles for its columns."""
+    tracker = model.predictor.tracker
+    scaler = replace(model.scaler, columns=replace(model.columns, **roles))
+    tracker = replace(tracker, scaler=scaler, clock=clock or model.clock)
+    return replace(model, predictor=replace(model.predictor, tracker=tracker))
 
 
 def save(frame, path):

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import rulray
-from pumps import COLUMNS, assert_same, lives_of, trained
-from rulray.features.scaling import JUMPED
-from rulray.features.screening import screen
+from pumps import assert_same, lives_of, tracker_for, trained
+from rulray.features.kernel import JUMPED
 from rulray.fleet.simulator import SENSORS, simulate
 
 ALL = [name for name in SENSORS if name != "supply_voltage"]
@@ -91,9 +90,8 @@ def test_a_jump_before_failure_is_kept_and_the_training_fleets_own_bad_values_ar
         flow=frame.flow.mask(marked, 9999),
         bearing_temp=frame.bearing_temp.mask(dropped, 0),
     )
-    lives = lives_of(frame, True)
-    scaler = screen(lives, COLUMNS)[0]
-    z = pd.DataFrame(scaler.transform(lives).z.T, columns=scaler.columns.sensors)
+    tracker = tracker_for(frame)
+    z = pd.DataFrame(tracker.measure(lives_of(frame)).z.T, columns=tracker.scaler.columns.sensors)
     assert z.vibration[last].min() > z.vibration[~last].max() and z.vibration.notna().all()
     assert (z.flow.isna() == marked).all() and (z.bearing_temp.isna() == dropped).all()
 
@@ -103,12 +101,12 @@ def test_the_end_of_a_burst_is_no_jump_but_a_change_of_units_is():
     worn = frame.time / frame.groupby("unit").time.transform("max")
     noise = np.random.default_rng(0).normal(1, 0.02, len(frame))
     frame = frame.assign(vibration=noise * (1 + worn + 40 * worn**40))
-    scaler = screen(lives_of(frame, True), COLUMNS)[0]
+    tracker = tracker_for(frame)
     unit = frame[(frame.unit == "P-001") & (frame.time <= 40)]
 
     def jumps(later):
         levels = np.select([unit.time < 20, unit.time < 30], [1, 8], later) * unit.vibration
-        return scaler.transform(lives_of(unit.assign(vibration=levels))).marked(JUMPED).any()
+        return (tracker.measure(lives_of(unit.assign(vibration=levels))).flags & JUMPED).any()
 
     assert not jumps(3) and jumps(8 / 14.5)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pumps import assert_same, latest, save
+from pumps import assert_same, changed, latest, save
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.simulator import simulate
 
@@ -18,7 +18,7 @@ DATES = {"rul": "failure_date", "rul_low": "failure_date_low", "rul_high": "fail
 
 @pytest.fixture
 def daily(run, model):
-    return replace(model, clock=Clock("local", DAY, DAY, idle_after=2.5)).save("model")
+    return changed(model, Clock("local", DAY, DAY, idle_after=2.5)).save("model")
 
 
 def working(left=12, life=60):

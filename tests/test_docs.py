@@ -13,7 +13,7 @@ import typer.main
 import rulray
 from rulray.cli.main import app
 from rulray.fleet.simulator import simulate
-from rulray.training import schedule
+from rulray.training import task
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,8 +40,7 @@ def flags_of(command):
 @pytest.fixture
 def follow(run, monkeypatch):
     """Does what a page says, with short training. Returns what it printed and the names that its Python set."""
-    monkeypatch.setattr(schedule, "FEWEST_STEPS", 150)
-    monkeypatch.setattr(schedule, "MOST_STEPS", 150)
+    monkeypatch.setattr(task, "STEPS", 150)
 
     def follow(page):
         printed, names = "", {}

@@ -9,8 +9,6 @@ from sklearn import metrics as reference
 import rulray
 from pumps import IMPORT, latest, save, trained
 from rulray.decisions import metrics, predictions, risk
-from rulray.decisions.lifetimes import Lifetimes
-from rulray.features.lifetimes import survival
 from rulray.fleet.simulator import simulate
 
 
@@ -37,25 +35,10 @@ def test_the_interval_score_adds_twenty_times_each_miss_to_the_width():
     assert metrics.interval_metrics(frame, pd.Series([15, 9, 22]), 99)["interval_score"] == 10 + 20
 
 
-def test_ranking_equals_scikit_learn():
-    random = np.random.default_rng(0)
-    chance = random.integers(0, 20, 500) / 20
-    fails = random.random(500) < chance
-    expected = [reference.roc_auc_score(fails, chance), reference.average_precision_score(fails, chance)]
-    assert list(risk.ranking(chance, fails).values()) == pytest.approx(expected)
-
-
 def test_concordance_counts_only_pairs_whose_order_is_known():
     # a before b, c and d is known, and c before d. b was censored before c and d ended.
     frame = pd.DataFrame({"unit": list("abcd"), "to_end": [1, 2, 3, 4], "failed": [True, False, True, False]})
     assert risk.concordance(frame, pd.Series([5, 0, 5, 9]), np.inf) == (0 + 0.5 + 1 + 1) / 4
-
-
-def test_censoring_biases_neither_the_observed_risk_nor_the_brier_score():
-    life, seen = np.random.default_rng(0).exponential([[100], [20]], (2, 200_000))
-    frame, true = pd.DataFrame({"to_end": np.minimum(life, seen), "failed": life <= seen}), 1 - math.exp(-0.3)
-    found = risk.risk_metrics(frame, np.full(len(frame), true), 30)
-    assert (found["observed_risk"], found["brier"]) == pytest.approx((true, true * (1 - true)), rel=0.02)
 
 
 def test_alarms_on_two_worked_lives():
@@ -65,12 +48,6 @@ def test_alarms_on_two_worked_lives():
     # Both ring at 20 and 22, and from 96. The survivor's last alarm has no known outcome.
     found = risk.alarm_metrics(frame, np.isin(age, [20, 22]) | (age >= 96), 9, 400)
     assert list(found.values()) == [5 / 9, 0.5, 1, 4, 2, 4]
-
-
-def test_age_alone_is_the_mean_life_left_of_those_that_got_so_far():
-    fleet = Lifetimes(*survival(np.array([10.0, 20, 60]), np.ones(3, bool)))
-    assert fleet.rul(np.array([0, 15.0, 15]), np.array([99, 99, 10])) == pytest.approx([30, 25, 7.5])
-    assert fleet.risk(np.array([0, 15.0]), 10) == pytest.approx([1 / 3, 1 / 2])
 
 
 def test_a_fleet_with_one_failure_is_judged_on_its_survivors_too(model, today):

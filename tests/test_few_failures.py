@@ -66,13 +66,9 @@ def test_units_that_outlive_the_only_failure_lengthen_the_answer():
     assert among > 1.3 * alone
 
 
-def test_an_answer_needs_only_the_ends_of_its_life_so_far(from_one):
+def test_an_answer_goes_by_no_later_reading(from_one):
     lives = lives_of(simulate(4, seed=6, life=4 * LIFE).readings)
-    ends = lives.ends(*from_one.memory)
-    assert len(ends.time) < len(lives.time)
-    whole = from_one.estimate(lives, np.arange(len(lives.time))).rul
-    np.testing.assert_allclose(from_one.estimate(ends, ends.last).rul, whole[lives.last], atol=1e-3)
-    begun = lives.ends(50, 0)
+    whole, begun = from_one.estimate(lives, np.arange(len(lives.time))).rul, lives.ends(50, 0)
     np.testing.assert_allclose(
         from_one.estimate(begun, begun.last).rul, whole[lives.position == 49], atol=1e-3
     )

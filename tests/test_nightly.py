@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rulray
-from pumps import assert_same, latest, save
+from pumps import assert_same, changed, latest, save
 from rulray.core.storage import Location
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.simulator import simulate
@@ -43,10 +43,9 @@ def test_nights_equal_a_full_rescore(model, seed, kind, with_events):
     stamp = (lambda time: time) if kind == "cycles" else (lambda time: START + pd.to_timedelta(time * 2, "h"))
     step = DAY / (8 if kind == "resampled" else 12)
     clock = Clock() if kind == "cycles" else Clock("local", step, step, kind == "resampled", 2.5)
-    scaler = replace(model.scaler, columns=replace(model.columns, running="on"))
     with tempfile.TemporaryDirectory() as folder:
         root = Location(folder)
-        store.save(replace(model, clock=clock, scaler=scaler), root / "model")
+        store.save(changed(model, clock, running="on"), root / "model")
         loaded = rulray.load_model(f"{folder}/model")
         for day, rows in frame.assign(time=stamp(frame.time)).groupby(arrival.to_numpy()):
             save(rows, f"{folder}/logs/date={START.date() + dt.timedelta(int(day))}/rows.parquet")
@@ -86,11 +85,8 @@ def test_a_night_reads_only_new_files_and_keeps_a_bounded_state(run, model, seco
     *recent, settled = (
         Location(f"table/_state/{path}").read_buffer() for path in (*files.recent, *files.settled)
     )
-    assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [
-        3 * (model.scaler.lookback + 10),
-        3,
-    ]
-    assert Settled.from_bytes(settled).offsets[-1] == 3 * (sum(model.window) - 10)
+    assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [3 * 11, 3]
+    assert len(Settled.from_bytes(settled).unit) == 3 and len(settled) < 5000
     first, second = (Path(path).parent for path in files.recent)
     assert Path(files.settled[0]).parent == first != second  # the first night's files were not written again
 
@@ -100,7 +96,7 @@ def test_many_nights_equal_a_rescore_while_the_buckets_grow_and_shrink(run, with
     frame = frame.assign(flow=frame.flow.mask(frame.time.between(70, 100) & (frame.unit < "P-004")))
     ends, counts = [30, 50, 90, 91, 92, 93, 105, 106, 149, 150], []
     for day, (start, stop) in enumerate(pairwise([0, *ends]), 10):
-        monkeypatch.setattr(state_record, "BUCKET_BYTES", 10_000 if day in (14, 15) else 10**9)
+        monkeypatch.setattr(state_record, "BUCKET_BYTES", 3000 if day in (14, 15) else 10**9)
         save(frame[frame.time.between(start + 1, stop)], f"logs/2026-03-{day}/a.parquet")
         night = rulray.nightly(model, "logs", "table", date=f"2026-03-{day}", explain=True)
         assert (
@@ -116,8 +112,8 @@ def test_many_nights_equal_a_rescore_while_the_buckets_grow_and_shrink(run, with
     assert counts[3] == counts[6] == 1 and counts[4] >= 4
 
 
-def test_a_night_remembers_what_lies_before_the_window_and_still_matters(run, with_model, model):
-    frame, tail = simulate(4, life=900).readings, model.window[1]
+def test_a_night_remembers_old_faults_for_as_long_as_they_matter(run, with_model, model):
+    frame, tail = simulate(4, life=900).readings, 50
     start, units = 400 - tail, frame.unit.unique()
 
     def where(unit, first, last):
@@ -136,9 +132,9 @@ def test_a_night_remembers_what_lies_before_the_window_and_still_matters(run, wi
         assert ("conflicting_rows" in night.status[3]) == (last < 470)
 
 
-def test_a_night_remembers_the_weeks_of_usage_before_the_window(run, model):
-    step = DAY / np.ceil(model.window[1] / 13)  # the window is under two weeks
-    store.save(replace(model, clock=Clock("local", step, step, False, 2.5)), Location("model"))
+def test_a_night_remembers_the_weeks_of_usage_that_have_settled(run, model):
+    step = DAY / 5
+    store.save(changed(model, Clock("local", step, step, False, 2.5)), Location("model"))
     frame = simulate(3, life=900).readings.query("time <= 400")
     frame = frame.assign(time=START + pd.to_timedelta(frame.time * step, "us"))
     frame = frame[np.random.default_rng(0).random(366)[frame.time.dt.day_of_year] < 0.85]
@@ -184,9 +180,8 @@ def test_the_state_rebuilds_itself(run, model, second_night, change, reason):
         frame = frame.assign(flow=frame.flow + (frame.time < 5))
         save(frame[frame.time <= 400], "logs/2026-03-01/a.parquet")
     elif change == "model":
-        model = replace(
-            model, design=replace(model.design, objective=replace(model.design.objective, cap=50.0))
-        ).save("model")
+        design = replace(model.predictor.design, cap=50.0)
+        model = replace(model, predictor=replace(model.predictor, design=design)).save("model")
     elif change == "state":
         next(Path("table/_state").glob("*/*.settled")).write_bytes(b"ARROW1")
     else:

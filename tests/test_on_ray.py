@@ -68,23 +68,21 @@ def test_more_workers_than_the_cluster_has_is_an_error(run, fleet):
     assert "this machine has 2" in run.error("train fleet model --workers 3")
 
 
-def test_two_workers_end_with_equal_weights_and_with_those_of_one_on_the_joined_batch(tmp_path):
+def test_two_workers_learn_from_their_own_examples_and_end_with_equal_weights(tmp_path):
     import ray.train.torch
 
     from rulray.engine.train import LoopbackConfig
 
-    task = task_for(tmp_path, simulate(12, life=60).readings, steps=5, batch_size=8, dropout=0.0)
-    alone = Training(task)
-    batches = list(alone.sampler.batches(0, 5, np.random.default_rng(0)))
-    for batch in batches:
-        alone.learn(batch, [1e-3])
+    task = task_for(tmp_path, simulate(12, life=60).readings, steps=5)
+    halves = [Training(task, "cpu", rank, 2) for rank in range(2)]
+    assert sum(len(half._examples.to_end) for half in halves) == task.shards[0].count
 
     def work():
         rank = ray.train.get_context().get_world_rank()
-        training = Training(task, "cpu", rank, 2, ray.train.torch.prepare_model)
-        for batch in batches:
-            training.learn(type(batch)(*(part[:, rank::2] for part in batch)), [1e-3])
-        torch.save(training.network.state_dict(), tmp_path / f"{rank}.pt")
+        torch.save(
+            Training(task, "cpu", rank, 2, ray.train.torch.prepare_model).run().network,
+            tmp_path / f"{rank}.pt",
+        )
 
     with own_signals():
         ray.train.torch.TorchTrainer(
@@ -95,7 +93,7 @@ def test_two_workers_end_with_equal_weights_and_with_those_of_one_on_the_joined_
         ).fit()
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
-    torch.testing.assert_close(first, alone.network.state_dict(), atol=2e-5, rtol=0)
+    assert not torch.equal(first["stem.weight"], halves[0].run().network["stem.weight"])
     assert not torch.equal(first["stem.weight"], task.network().stem.weight)
 
 
@@ -110,24 +108,26 @@ def test_a_search_retries_a_lost_trial_and_records_one_that_diverges(
 ):
     from rulray.pipelines import tune
 
-    real, once = tune._trial_task, tmp_path / "died"
+    once = tmp_path / "died"
 
-    def die_once(data, base, params):
-        if not params and not once.exists():
-            once.touch()
-            os._exit(1)
-        return real(data, base, params)
+    class DyingOnce(tune.Trials):
+        def __call__(self, number, params):
+            if not number and not once.exists():
+                once.touch()
+                os._exit(1)
+            return super().__call__(number, params)
 
-    monkeypatch.setattr(tune, "_trial_task", die_once)
+    monkeypatch.setattr(tune, "Trials", DyingOnce)
     Path("c.toml").write_text("steps = 160\nweight_decay = 10.0\n[search]\nlearning_rate = [0.003, 1000.0]\n")
-    result = run(f"tune fleet {bucket}/model --config c.toml --trials 17")
+    result = run(f"tune fleet {bucket}/model --config c.toml --trials 9")
     trials = pd.read_parquet(f"{bucket}/model/trials.parquet")
-    assert once.exists() and trials.trial.tolist() == list(range(17)) and trials.state[0] != "failed"
+    assert once.exists() and trials.trial.tolist() == list(range(9)) and trials.state[0] != "failed"
     assert (trials.failure.str.contains("diverged") == (trials.learning_rate == 1000)).all()
-    assert trials.kernel_size[1::2].tolist() == trials.kernel_size[2::2].tolist()  # in families of two
     assert (trials.state == "failed").any() and "defaults" in result["verdict"]["text"]
     model = rulray.load_model(f"{bucket}/model")
-    assert model.calibration.units == 20  # the five that chose the winner never calibrate
+    assert (
+        model.training["log_loss"] == trials.loss[trials.state == "finished"].min()
+    )  # the very model that won
     assert read_config(f"{bucket}/model/best.toml")[0] == model.settings
     assert None not in (model.settings.sequence_length, model.settings.dropout, model.settings.learning_rate)
     assert trials.loc[0, ["kernel_size", "sequence_length", "learning_rate"]].notna().all()

@@ -1,6 +1,5 @@
 import re
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import rulray
 from benchmarks.components import machines
-from pumps import IMPORT, save
+from pumps import IMPORT, changed, save
 from rulray.cli import main
 from rulray.engine.cluster import off_ray
 from rulray.fleet.clock import DAY, Clock
@@ -104,7 +103,7 @@ def plant(model, tmp_path_factory):
             "event": ["failure"] * 2 + ["retired"],
         }
     )
-    replace(model, clock=Clock("local", DAY, DAY, idle_after=2.5)).save(folder / "model")
+    changed(model, Clock("local", DAY, DAY, idle_after=2.5)).save(folder / "model")
     save(log, folder / "log.parquet")
     save(events, folder / "events.parquet")
     with pytest.MonkeyPatch.context() as patch:
@@ -272,7 +271,7 @@ def test_a_report_compares_with_the_tables_last_night_and_refuses_what_is_not_th
 
 def test_life_is_not_counted_in_steps(run, model, today, visit):
     save(today.readings.assign(time=today.readings.time * 2000), "log.parquet")
-    scaled = replace(model, clock=Clock("number", 2000, 2000)).save("model")
+    scaled = changed(model, Clock("number", 2000, 2000)).save("model")
     run("report model log.parquet report.html")
     page = visit("report.html")
     unit = names(page)[3]

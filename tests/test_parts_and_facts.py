@@ -12,7 +12,7 @@ from rulray.core.errors import RulrayError
 from rulray.decisions.costs import Costs
 from rulray.decisions.plan import Workshop, make_plan
 from rulray.decisions.visits import join_visits
-from rulray.features.context import Context
+from rulray.features.covariates import Covariates
 from rulray.features.facts import useful_facts
 from rulray.features.lifetimes import survival
 from rulray.fleet.clock import DAY, Clock
@@ -83,7 +83,9 @@ def test_a_reading_knows_only_the_earlier_alarms_of_its_own_life():
         {"unit": [*"aaab", "a"], "time": [2, 3, 6, 1, 1], "code": ["E1", "e1", "E1", "E1", "E9"]}
     )
     lives = cut(list(range(1, 9)), [(4, "maintenance", None, None)], alarms=alarms)
-    counts = np.expm1(Context(alarms=(("e1",),), windows=(1.0, 100.0)).values(lives))
+    counts = np.expm1(
+        Covariates(alarms=(("e1",),), windows=(1.0, 100.0)).values(lives, np.arange(len(lives.time)))
+    )
     np.testing.assert_allclose(counts, [[0, 1, 1, 0, 0, 1, 0, 0], [0, 1, 2, 2, 0, 1, 1, 1]], atol=1e-6)
 
 
@@ -91,7 +93,9 @@ def test_an_alarm_with_only_a_date_counts_from_the_end_of_that_day():
     alarms = pd.DataFrame({"unit": "a", "time": [pd.Timestamp("2026-03-01")], "code": "E1"})
     time = pd.date_range("2026-03-01", periods=3, freq="12h")
     lives = cut(time, alarms=alarms, clock=Clock("local", DAY / 2, DAY))
-    assert (Context(alarms=(("e1",),), windows=(9 * DAY,)).values(lives)[0] > 0).tolist() == [
+    assert (
+        Covariates(alarms=(("e1",),), windows=(9 * DAY,)).values(lives, np.arange(len(lives.time)))[0] > 0
+    ).tolist() == [
         False,
         False,
         True,

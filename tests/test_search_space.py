@@ -7,9 +7,9 @@ from rulray import RulrayError
 from rulray.core.settings import TrainConfig
 from rulray.core.stored import to_record
 from rulray.fleet.simulator import simulate
+from rulray.pipelines.tune import used_settings
 from rulray.training.space import Space
 from rulray.training.trials import importance, verdict
-from rulray.training.used import used_settings
 
 
 def test_impossible_combinations_are_never_proposed():
@@ -22,13 +22,10 @@ def test_impossible_combinations_are_never_proposed():
         Space.of(TrainConfig(), wanted, 200),
         optuna.create_study(sampler=optuna.samplers.RandomSampler(0)),
     )
-    assert space(study.ask()) == {}
+    assert space(study.ask()) == {"number": 0}
     for _ in range(30):
         params = space(study.ask())
-        assert (
-            params["sequence_length"]
-            >= {"causal": params.get("kernel_size"), "dcnn": 4, "lstm": 1}[params["model"]]
-        )
+        assert params["sequence_length"] >= {"causal": 1, "dcnn": 4, "lstm": 1}[params["model"]]
         assert ("kernel_size" in params) == (params["model"] != "lstm")
 
 
@@ -60,11 +57,15 @@ def test_the_values_behind_the_defaults_give_the_same_network(tmp_path, settings
     task = task_for(tmp_path, simulate(10, life=130).readings, **settings)
     values = used_settings(task, ["sequence_length", "kernel_size", "dropout"])
     assert ("kernel_size" in values) == (task.config.model != "lstm") and values["sequence_length"] > 10
-    assert to_record(task.data.task(task.given.changed(**values)).design) == to_record(task.design)
+    again = task_for(tmp_path, simulate(10, life=130).readings, **settings | values)
+    assert [to_record(part) for part in (again.design, again.tracker)] == [
+        to_record(task.design),
+        to_record(task.tracker),
+    ]
 
 
 @pytest.mark.parametrize("trials", [6, 40])
 def test_the_setting_that_decides_the_error_is_the_most_important(trials):
     table = pd.DataFrame({"dropout": range(trials), "kernel_size": [2, 3] * (trials // 2)})
-    shares = importance(table.assign(first_rung_rmse=table.dropout**2), ["kernel_size", "dropout"])
+    shares = importance(table.assign(first_rung_loss=table.dropout**2), ["kernel_size", "dropout"])
     assert shares["dropout"] > 0.8 and sum(shares.values()) == pytest.approx(1)

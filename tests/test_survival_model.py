@@ -8,7 +8,6 @@ import rulray
 from pumps import SETTINGS, trained
 from rulray.engine.cluster import off_ray
 from rulray.fleet.simulator import SENSORS, simulate
-from rulray.models.age import AgeCurve
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,6 @@ def test_sensors_of_pure_noise_give_the_age_only_curve_and_say_so():
     table, lives = model.predict(frame, every_reading=True), frame.groupby("unit").size() - 1
     young = table[table.time == table.time.min()]
     assert young.rul.nunique() == 1 and young.rul.iloc[0] == pytest.approx(lives.mean(), rel=0.03)
-    assert young.rul.iloc[0] == pytest.approx(model.by_age(np.zeros(1)).rul[0], rel=1e-4)
 
 
 @pytest.mark.parametrize("deleted", [False, True])
@@ -68,9 +66,3 @@ def test_finetuning_scales_the_cap_to_lives_of_another_length(model):
     assert 300 < tuned.cap < 550
     fleet = simulate(50, 5, life=600, running=True)
     assert (tuned.predict(fleet.readings).rul - fleet.truth.rul.clip(upper=tuned.cap)).abs().mean() < 70
-
-
-def test_one_failure_on_the_last_evening_does_not_doom_a_fleet_of_one_age():
-    span = np.r_[np.linspace(20, 190, 10), 200.99, np.full(300, 200.0)]
-    curve = AgeCurve.of(span, np.arange(len(span)) < 11).curve(np.array([200.0]), np.array([0, 1]), 30)
-    assert curve.below[0, 1] < 0.03  # 11 of 311 failed in 200 steps

@@ -1,14 +1,13 @@
 """What is known tonight: silent feeds, rows and events in the future, and units that have stopped."""
 
 import datetime as dt
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import rulray
-from pumps import IMPORT, assert_same, latest, save
+from pumps import IMPORT, assert_same, changed, latest, save
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.simulator import simulate
 
@@ -19,7 +18,7 @@ COMMANDS = ("score", "nightly")
 @pytest.fixture
 def daily(run, model):
     """The folder `model`, for pumps that are read daily."""
-    return replace(model, clock=Clock("local", DAY, DAY, idle_after=2.5)).save("model")
+    return changed(model, Clock("local", DAY, DAY, idle_after=2.5)).save("model")
 
 
 def dated(frame, silent=0):
@@ -165,8 +164,7 @@ def test_work_orders_that_match_no_unit_are_never_dropped_in_silence(run, with_m
 def test_the_running_state_is_read_in_any_spelling_and_missed_when_it_goes(
     run, model, today, trained_on_words
 ):
-    columns = replace(model.columns, running="on", categories=("on",) * trained_on_words)
-    model = replace(model, scaler=replace(model.scaler, columns=columns), clock=Clock(idle_after=1.5)).save(
+    model = changed(model, Clock(idle_after=1.5), running="on", categories=("on",) * trained_on_words).save(
         "model"
     )
     running = today.readings.assign(on=1)

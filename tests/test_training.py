@@ -2,22 +2,25 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import rulray
 from pumps import task_for, trained
 from rulray import RulrayError
-from rulray.core.settings import read_config
+from rulray.core.settings import TrainConfig, read_config
+from rulray.engine.cluster import off_ray
+from rulray.fleet.clock import Clock
+from rulray.fleet.rows import Columns
 from rulray.fleet.simulator import simulate
 from rulray.models.design import with_defaults
-from rulray.training import shards
+from rulray.models.judge import Outcomes
+from rulray.pipelines.opening import open_readings, scratch_folder
+from rulray.pipelines.recipe import Recipe
+from rulray.readers.layout import Layout
+from rulray.training import examples
 from rulray.training.checkpoints import Checkpoint
 from rulray.training.folds import ensemble_folds
 from rulray.training.loop import Training
-from rulray.training.sample import Sample
-from rulray.training.schedule import make_schedule
-from rulray.training.segments import Segments
-
-CPU = torch.device("cpu")
 
 
 def history(units=12, life=60):
@@ -48,83 +51,98 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(tmp_path):
 
 @pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1)])
 def test_a_run_resumed_on_another_number_of_workers_goes_on_from_the_same_share(tmp_path, before, after):
-    task = task_for(tmp_path, history(30), epochs=6, batch_size=2)
+    task = task_for(tmp_path, history(30), epochs=6, batch_size=32)
     first, resumed = Training(task, workers=before), Training(task, workers=after)
     resumed.restore(stored(first.run(0.5)))
-    steps = resumed.schedule.steps
-    assert steps != first.schedule.steps and abs(resumed.step / steps - 0.5) < 0.05
+    steps = resumed.steps
+    assert steps != first.steps and abs(resumed.step / steps - 0.5) < 0.05
     assert resumed.run().history[-1]["step"] == steps
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3, 50])
-def test_an_epoch_shows_each_member_all_its_units_and_none_that_it_holds_out(tmp_path, monkeypatch, workers):
-    monkeypatch.setattr(shards, "SHARD_VALUES", 1500)
-    task = task_for(tmp_path, history(37), epochs=1, batch_size=2)
-    schedule, seen = make_schedule(task, workers), set()
-    for worker in range(workers):
-        turns = list(schedule.turns(worker, 0, 0, schedule.steps))
-        assert sum(last - first for *_, first, last in turns) == schedule.steps
-        for epoch, visit, first, last in turns:
-            lives = task.data.shards[visit.shard]
-            segments = Segments(task, lives, CPU)
-            life, _, real = segments.draw([0, epoch, visit.shard], visit.share, visit.steps * 2)[
-                :, :, first * 2 : last * 2
-            ]
-            seen |= {(member, lives.unit[i]) for member in range(4) for i in life[member][real[member] > 0]}
-    assert seen == {
-        (m, life.unit)
-        for life in pd.concat(task.data.shards).itertuples()
-        for m in range(4)
-        if m != life.fold
-    }
+@pytest.mark.parametrize("workers", [1, 3])
+def test_each_member_learns_from_all_examples_but_those_of_its_own_fold(tmp_path, monkeypatch, workers):
+    monkeypatch.setattr(examples, "SHARD_VALUES", 3000)
+    task = task_for(tmp_path, history(37), cap=1000)
+    every, shares = task.examples(), [Training(task, "cpu", worker, workers) for worker in range(workers)]
+    assert len(task.shards) > 3 and pd.Series(every.fold).groupby(every.life).nunique().eq(1).all()
+    for member in range(4):
+        seen = torch.cat([share._examples.to_end[share._rows[member]] for share in shares])
+        np.testing.assert_allclose(
+            np.sort(seen), np.sort(every.to_end[every.fold != member]) + 0.5, rtol=1e-6
+        )
 
 
-def test_segments_of_a_long_life_give_the_inputs_that_scoring_would(tmp_path):
-    task = task_for(
-        tmp_path,
-        history(4, 500),
-        cap=1e4,
-        sequence_length=31,
-        noise=0.0,
-        stretch=0.0,
-        midlife=0.0,
-        damage=0.0,
-    )
-    segments = Segments(task, task.data.shards[0], CPU)
-    shard, features = segments.logged, task.design.features
-    count = int(segments.tiling.count(np.diff(shard.offsets))[0])
-    drawn = np.stack([np.zeros(count), np.arange(count), np.ones(count)]).astype(int)[:, None]
-    batch = next(segments.batches(drawn, count, np.random.default_rng(0)))
-    counted = batch.point_weight[0] > 0
-    readings = (shard.remaining[0] + 1 - batch.remaining[0][counted] * 1e4).round().long()
-    assert (
-        readings.min() <= 2 and readings.max() >= shard.remaining[0] and readings.sort()[0].diff().max() <= 3
-    )
-    expected = features.inputs(features.runs(shard.series(features), torch.zeros_like(readings), readings))
-    torch.testing.assert_close(batch.history[0, :, 1::2][counted], expected.history[:, -1])
-    torch.testing.assert_close(batch.latest[0][counted], expected.latest[:, -1])
+def test_examples_hold_every_failure_and_each_kind_weighs_up_to_the_true_risk():
+    """Few of many units fail, at random, so nothing that is done to a copy may change its risk."""
+    random = np.random.default_rng(0)
+    life, watched = np.ceil(random.exponential(600, 6000)).astype(int), random.integers(20, 100, 6000)
+    unit = np.repeat(np.arange(6000), np.minimum(life, watched))
+    frame = pd.DataFrame({"unit": unit, "x": random.normal(size=len(unit))})
+    frame["time"] = frame.groupby("unit").cumcount() + 1
+    events = pd.DataFrame({"unit": range(6000), "time": life, "event": "failure"})[life <= watched]
+    with scratch_folder(None) as root, off_ray():
+        fleet = open_readings(frame, events, Layout(), root)
+        drawn = Recipe(fleet, Columns(("x",)), Clock(), root).prepare("model", TrainConfig())[""].examples()
+    logged = drawn[drawn.kind == examples.LOGGED]
+    assert len(drawn) < len(frame) / 3 and len(
+        np.unique(logged.life[logged.failed & (logged.to_end < 3)])
+    ) == len(events)
+    for kind in range(4):
+        risk = (
+            drawn[drawn.kind == kind]
+            .outcomes()
+            .at_horizon(np.zeros((drawn.kind == kind).sum()), 9.5)["observed_risk"]
+        )
+        assert risk == pytest.approx(1 - np.exp(-10 / 600), rel=0.2)
 
 
-def test_trials_of_any_sequence_length_are_judged_on_the_same_readings(tmp_path):
-    tasks = [
-        task_for(tmp_path, history(), ["P-001", "P-002", "P-003"], model=name, cap=40, sequence_length=n)
+def test_trials_of_any_settings_are_judged_on_the_same_readings(tmp_path):
+    one, other = (
+        task_for(tmp_path / name, history(), model=name, cap=40, sequence_length=n).examples()
         for name, n in (("causal", 62), ("dcnn", 9))
-    ]
-    one, other = (Sample.draw(task).outcomes for task in tasks)
-    for name in ("unit", "age", "remaining", "weight"):
+    )
+    one, other = (drawn[drawn.kind == examples.LOGGED] for drawn in (one, other))
+    for name in ("life", "to_end", "weight"):
         np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
-    assert one.failed_units == 3
 
 
 def test_dcnn_ends_with_its_best_weights_even_after_a_resume(tmp_path, monkeypatch):
-    errors = iter([0.5, 0.2, 0.3, 0.4])
-    monkeypatch.setattr(Sample, "rmse", lambda *_: next(errors))
+    errors = iter([5, 0, 2, 0, 3, 0, 4, 0])  # on held-out and on training units
+    monkeypatch.setattr(Outcomes, "rmse", lambda *_: next(errors))
     task = task_for(tmp_path, history(), model="dcnn", steps=4, cap=10)
     first, second = Training(task), Training(task)
     best = stored(first.run(0.5)).network
     second.restore(stored(first.run(0.75)))
     assert second.run().history[-1]["validation_rmse"] == 2
     torch.testing.assert_close(second.network.state_dict(), best, atol=0, rtol=0)
+
+
+class Recording(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, arguments=(), named=None):
+        result = function(*arguments, **named or {})
+        self.calls.append((function, getattr(result, "shape", None)))
+        return result
+
+
+def test_a_step_has_fixed_shapes_and_reads_nothing_back(tmp_path):
+    """What a CUDA graph needs: any batch runs the same kernels, and none waits for a value or makes a tensor."""
+    training, recorded = Training(task_for(tmp_path, history(), steps=5)), []
+    batches = list(training.batches(3, np.random.default_rng(0)))
+    training.learn(batches[0], 1e-3)
+    for batch in (batches[1], batches[2]._replace(failed=1 - batches[2].failed)):
+        with Recording() as recording:
+            training.learn.eager(batch)
+        recorded.append(recording.calls)
+    assert recorded[0] == recorded[1] and len(recorded[0]) > 100
+    waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+    called = {function for function, _ in recorded[0]}
+    assert not [
+        each for each in called if waits & set(each.tags) or each == torch.ops.aten.lift_fresh.default
+    ]
 
 
 def test_held_out_units_do_not_reach_the_scaling():
@@ -154,16 +172,14 @@ def test_with_no_cap_the_curve_reaches_to_the_longest_life(life):
     assert error_of(model, life)[0] < 0.13
 
 
-def test_the_companions_find_the_few_telling_sensors_among_many(tmp_path):
+def test_the_few_telling_sensors_are_found_among_many(tmp_path):
     def widened(frame):
         noise = np.random.default_rng(len(frame)).normal(size=(len(frame), 60))
         return pd.DataFrame(noise).add_prefix("tag_").join(frame)
 
     model, fleet = trained(widened(history(30)), cap=40, steps=100), simulate(100, 5, life=60, running=True)
-    sensors, trees = np.array(model.columns.sensors), model.companions.lives[0]
-    assert len(trees.inputs) == 256 and trees.inputs[0] == 0  # age
-    best = trees.inputs[1:][trees.booster.feature_importance("gain")[1:].argsort()[-3:]].astype(int)
-    assert not any(name.startswith("tag_") for name in sensors[(best - 1) % len(sensors)])
+    read = model.predictor.design.layout.sensors
+    assert len(read) == 48 and {"vibration", "bearing_temp", "seal_leak", "pressure", "flow"} <= set(read)
     model = rulray.load_model(model.save(tmp_path).location)
     error = model.predict(widened(fleet.readings)).rul - fleet.truth.rul.clip(upper=40)
     assert (error**2).mean() ** 0.5 < 0.2 * 40

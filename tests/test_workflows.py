@@ -20,9 +20,11 @@ def test_finetuning_copes_with_other_sensors_and_never_changes_the_base(run, wit
     assert (
         set(transfer["rmse"]) == {"base", "fine_tuned", "from_scratch"} and transfer["rmse"]["fine_tuned"] < 6
     )
-    tuned = rulray.load_model("tuned").network
-    torch.testing.assert_close(tuned.blocks.state_dict(), model.network.blocks.state_dict(), atol=0, rtol=0)
-    assert torch.equal(tuned.head.weight, model.network.head.weight) == (transfer["best"] == "base")
+    tuned = rulray.load_model("tuned").predictor.network
+    torch.testing.assert_close(
+        tuned.blocks.state_dict(), model.predictor.network.blocks.state_dict(), atol=0, rtol=0
+    )
+    assert torch.equal(tuned.head.weight, model.predictor.network.head.weight) == (transfer["best"] == "base")
     assert "change the base" in run.error("finetune model fleet model")
     assert "no layer tail" in run.error("finetune model fleet tuned --freeze tail")
     assert {path: hashlib.sha256(path.read_bytes()).digest() for path in Path("model").iterdir()} == before

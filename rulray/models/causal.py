@@ -70,13 +70,21 @@ class CausalNetwork(Network):
         x = x.to(torch.float32, memory_format=torch.contiguous_format).flatten(3)
         out = x @ (weight * (signal.sqrt() * used)[..., None, None]).flatten(2, 3) + layer.bias[:, None]
         if self.training:
-            noise = torch.empty(*out.shape[:3], used.shape[1], device=x.device).uniform_(-(3**0.5), 3**0.5)
+            # The members have different examples, so they can share the noise.
+            noise = torch.empty(*out.shape[1:3], used.shape[1], device=x.device).uniform_(-(3**0.5), 3**0.5)
             out = out + noise @ (weight.sum(3) * ((1.0001 - signal).sqrt() * used)[..., None])
         return out
 
     def forward(self, prepared: Tensor) -> Tensor:
-        signal, used, cut, rows = torch.sigmoid(self._signal()), self.encoding[:, -1] > 0, self.present, (len(TRENDS), -1)
-        present = self._gated(self.latest, prepared[:, None, :, :cut], signal[:, None, :cut], used[None, :cut])[:, 0]
+        signal, used, cut, rows = (
+            torch.sigmoid(self._signal()),
+            self.encoding[:, -1] > 0,
+            self.present,
+            (len(TRENDS), -1),
+        )
+        present = self._gated(
+            self.latest, prepared[:, None, :, :cut], signal[:, None, :cut], used[None, :cut]
+        )[:, 0]
         trends = prepared[:, :, cut:].unflatten(2, rows).transpose(1, 2)
         h = self._gated(self.stem, trends, signal[:, cut:].unflatten(1, rows), used[cut:].unflatten(0, rows))
         h = h.transpose(1, 2)  # [members, batch, time scales, channels]
@@ -90,7 +98,7 @@ class CausalNetwork(Network):
             level = prepared[:, :, column, :1].long().expand_as(h)
             h, first = h + self.categories.gather(1, level + first) * (level > 0), first + len(levels)
         h = F.gelu(h)
-        h = h + F.gelu(self.hidden(F.dropout(h, self.dropout, self.training)))
+        h = h + F.gelu(self.hidden(h * F.dropout(torch.ones_like(h[:1]), self.dropout, self.training)))
         with torch.autocast(h.device.type, enabled=False):  # bfloat16 would round a life to a few percent
             outputs: Tensor = self.head(h.float())
         return outputs
@@ -124,6 +132,6 @@ class CausalNetwork(Network):
         return weights | {"encoding": encoding}
 
 
-_DEFAULTS = {"members": 4, "kernel_size": 3, "dropout": 0.1, "learning_rate": 4e-3, "weight_decay": 0.3}
+_DEFAULTS = {"members": 4, "kernel_size": 3, "dropout": 0.1, "learning_rate": 4e-3, "weight_decay": 0.1}
 _DEFAULTS |= {"noise": 0.5, "midlife": 0.2, "damage": 0.15}
 SPEC = NetworkSpec(CausalNetwork, _DEFAULTS, unused=("smoothing",))

@@ -45,7 +45,11 @@ def calibrate(
         )
         before, after = below.gather(1, index)[:, 0], below.gather(1, index + 1)[:, 0]
         chance = torch.where(failed, after - before, 1 - torch.lerp(before, after, inside))
-        surprise = -(chance.clamp(min=0) + LEAST_CHANCE / BINS).log() @ weight / (weight @ torch.from_numpy(outcomes.failed).float() + 1e-9)
+        surprise = (
+            -(chance.clamp(min=0) + LEAST_CHANCE / BINS).log()
+            @ weight
+            / (weight @ torch.from_numpy(outcomes.failed).float() + 1e-9)
+        )
         away = x - x.new_tensor(start)
         prior = (
             away[:-4].square().sum()

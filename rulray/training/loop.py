@@ -22,7 +22,7 @@ from rulray.training.task import Task
 
 ROUNDS = 20  # checkpoints, validation and early stopping happen between them
 WARM_UP = 0.05  # share of the steps
-PRICE = 0.2  # of a nat that the network knows of its inputs, in failures, at a `noise` of 1
+PRICE = 0.3  # of a nat that the network knows of its inputs, in failures, at a `noise` of 1
 NORM_BATCHES = 50
 WATCHED = 400  # examples whose errors each round records
 CHECKPOINT_SECONDS = 4.0

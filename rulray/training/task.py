@@ -21,10 +21,10 @@ from rulray.training.examples import Examples, Sampler, Shard
 
 FEWEST_FAILURES = 4  # for a network trained from scratch to add anything to the pretrained one
 ENOUGH_FAILURES = 30  # for it to need the pretrained one no more
-MOST_STRETCH = 0.12
+MOST_STRETCH = 0.22
 SCALE_EXAMPLES = 8000  # from which a network's inputs get their scales
 # The default network and its training, for up to SMALL failures. Beyond that they grow.
-SMALL, CHANNELS, BATCH_SIZE, STEPS = 200, 24, 128, 1200
+SMALL, CHANNELS, BATCH_SIZE, STEPS = 200, 24, 128, 1600
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ def _verdict(
 
 def checked(gain: Gain, ours: float, theirs: float, unit: str) -> dict[str, Any]:
     if gain.share > LEAST_GAIN:
-        opening = "The sensors help." if gain.is_clear else "The sensors may help, but it could still be luck."
+        opening = (
+            "The sensors help." if gain.is_clear else "The sensors may help, but it could still be luck."
+        )
         text = (
             f"{opening} On held-out units the error in RUL (RMSE) is {ours:,.4g} {unit}, against {theirs:,.4g} "
             f"from age alone, and the error in the chance of failure (log loss) is {gain.share:.0%} lower."
