@@ -53,7 +53,7 @@ def plant(shape, seed):
     names = pd.Series([f"P-{number:06d}" for number in range(shape.pumps)], dtype="str")
     step, failed = pd.Series(life).groupby(life // each).cumcount(), np.diff(life, append=-1) != 0
     rows = rows.assign(unit=names.array.take(life // each), time=START + pd.to_timedelta(step, shape.step))
-    rows, failed = (of[step < shape.readings] for of in (rows, failed))
+    rows, failed = (table[step < shape.readings] for table in (rows, failed))
     noise = np.random.default_rng(seed).normal(50, 2, (len(rows), shape.more_sensors)).round(2)
     rows = rows.join(pd.DataFrame(noise, rows.index).add_prefix("tag_"))
     return rows.round(dict.fromkeys(rows.columns[2:], 3)), rows.loc[failed, ["unit", "time"]].assign(

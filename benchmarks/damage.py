@@ -66,7 +66,9 @@ def histories(test, sensors, kind, random):
             chosen = random.permutation(len(sensors)) < (len(sensors) if every else 1 + (kind == "swapped"))
             values, hit = life[sensors].to_numpy(float, copy=True), rows[:, None] & chosen
             FAULTS[kind](values, hit, random)
-            pair = [life.assign(**dict(zip(sensors, of.T))) for of in (values, np.where(hit, np.nan, values))]
+            pair = [
+                life.assign(**dict(zip(sensors, each.T))) for each in (values, np.where(hit, np.nan, values))
+            ]
         elif kind == "outage":
             pair = (life[~rows | (np.arange(len(life)) % (len(life) - 1) == 0)],) * 2
         elif kind == "cut":

@@ -83,11 +83,13 @@ def main():
     jobs = [(given.data, name, split) for name in given.fleets for split in given.splits]
     results = fans.in_parallel(replayed, jobs)
     figures = pd.concat(
-        {job[1:]: pd.DataFrame(of).T for job, of in zip(jobs, results)}, names=["fleet", "split", "policy"]
+        {job[1:]: pd.DataFrame(figures).T for job, figures in zip(jobs, results)},
+        names=["fleet", "split", "policy"],
     )
     means = figures.groupby(["fleet", "policy"], sort=False).mean()
     cells = means.apply(
-        lambda of: f"{1000 * of.cost_rate:.3g} ({of.failures:.1f}, {of.services:.1f})", axis=1
+        lambda figures: f"{1000 * figures.cost_rate:.3g} ({figures.failures:.1f}, {figures.services:.1f})",
+        axis=1,
     )
     rate = figures.cost_rate.unstack()
     wins = (rate.plan < rate.in_hindsight).groupby("fleet").agg(lambda won: f"{won.sum()} of {len(won)}")

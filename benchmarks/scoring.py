@@ -119,7 +119,9 @@ def state_size(given, folder, model):
     frame = fleets.engines(given.data, 0, units, 0, 1000 + NIGHTS).to_pandas()
     values = frame.iloc[:, 2:]
     noisy = values + 0.1 * values.std().to_numpy() * np.random.default_rng(0).standard_normal(values.shape)
-    decimals = {name: next(n for n in range(9) if of.round(n).equals(of)) for name, of in values.items()}
+    decimals = {
+        name: next(n for n in range(9) if column.round(n).equals(column)) for name, column in values.items()
+    }
     for name, readings in (("rounded as logged", noisy.round(decimals)), ("not rounded", noisy)):
         sizes, root = [], Path(folder, name)
         for day, rows in frame.assign(**readings).groupby((frame.time - 1000).clip(lower=0)):

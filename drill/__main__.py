@@ -40,19 +40,22 @@ def upload():
 
 
 def real_fleet(cluster, folder):
-    """`folder` holds readings.parquet and events.csv."""
-    for name in ("readings.parquet", "events.csv"):
-        (ROOT / f"real/{name}").write_bytes((Location(folder) / name).read_bytes())
-    real, events = ROOT / "real", ("--events", f"{ROOT}/real/events.csv")
-    units = cluster.submit(
-        "-m", "rulray", "import", f"{real}/readings.parquet", f"{real}/fleet", *events
-    ).succeed()
-    for job, *options in (("train",), ("tune", "--trials", "3")):
-        result = cluster.submit(f"jobs/{job}.py", f"{real}/fleet", f"{real}/{job}", *options).succeed()
-        passed(f"{job} on {folder}: held-out RMSE {result['validation_rmse']:.1f} {result['rul_unit']}")
-    night = cluster.submit("jobs/nightly.py", f"{real}/tune", f"{real}/fleet", f"{real}/table").succeed()
+    """`folder` holds readings.parquet, events.csv and perhaps units.csv."""
+    real, records = ROOT / "real", []
+    (real / "readings.parquet").write_bytes((Location(folder) / "readings.parquet").read_bytes())
+    for name in ("events", "units"):
+        if (file := Location(folder) / f"{name}.csv").exists():
+            (real / file.name).write_bytes(file.read_bytes())
+            records += [f"--{name}", f"{real}/{file.name}"]
+    fleet = f"{real}/fleet"
+    units = cluster.submit("-m", "rulray", "import", f"{real}/readings.parquet", fleet, *records).succeed()
+    passed(f"import of {folder}: {units['units']} units")
+    for job, *options in (("train", "--workers", "2"), ("tune", "--trials", "2")):
+        result = cluster.submit(f"jobs/{job}.py", fleet, f"{real}/{job}", *options).succeed()
+        passed(f"{job} {' '.join(options)}: {result['verdict']}")
+    night = cluster.submit("jobs/nightly.py", f"{real}/tune", fleet, f"{real}/table").succeed()
     assert night["units"] == units["units"] == len(pd.read_parquet(f"{real}/table"))
-    passed(f"nightly on {folder}: {night['units']} units")
+    passed(f"nightly: {night['units']} units")
 
 
 def training(cluster):

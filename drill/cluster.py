@@ -92,7 +92,7 @@ class Cluster:
             "max_workers": 2,
             "idle_timeout_minutes": 30,
             "head_node_type": "ray.head.default",
-            "available_node_types": {name: {"node_config": {}, **of} for name, of in types.items()},
+            "available_node_types": {name: {"node_config": {}, **own} for name, own in types.items()},
         }
 
     def start(self):
@@ -154,7 +154,7 @@ class Job:
 
     def result(self):
         """The job's JSON answer, or None if it failed."""
-        self.log = self.log or self.process.communicate(timeout=400)[0]
+        self.log = self.log or self.process.communicate(timeout=1800)[0]
         answers = [line for line in self.log.splitlines() if line.startswith('{"')]
         return json.loads(answers[-1]) if answers and not self.process.returncode else None
 

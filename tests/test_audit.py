@@ -24,7 +24,7 @@ def test_failures_alarms_and_costs_worked_out_by_hand(run):
         "sound": [0.0] * 5,
     }
     for n in range(5):
-        said = {unit: of[n] for unit, of in risks.items() if n < len(of)}
+        said = {unit: each[n] for unit, each in risks.items() if n < len(each)}
         night(10 * n, unit=list(said), risk=list(said.values()))
     events = orders(("caught", 24, "failure"), ("missed", 27, "failure"), ("serviced", 22, "maintenance"))
     save(events, "events.csv")

@@ -19,8 +19,10 @@ RECORDS = "--events events.csv --units units.csv --alarms alarms.csv"
 def plant(count, cycles, seed):
     """Make B lasts twice as long as make A. A `low oil` alarm comes three cycles before a bearing fails."""
     makes = {"A": machines(count, cycles, seed, 0.25), "B": machines(count, cycles, seed + 1, 0.5)}
-    readings, events, truth = (pd.concat(of, ignore_index=True) for of in zip(*makes.values()))
-    units = pd.concat(pd.DataFrame({"unit": of[0].unit.unique(), "make": make}) for make, of in makes.items())
+    readings, events, truth = (pd.concat(each, ignore_index=True) for each in zip(*makes.values()))
+    units = pd.concat(
+        pd.DataFrame({"unit": each[0].unit.unique(), "make": make}) for make, each in makes.items()
+    )
     alarms = truth.query("component == 'bearing' and left == 3")[["unit", "time"]].assign(code="low oil")
     units["colour"] = np.resize(["red", "blue"], len(units))
     return (
@@ -117,9 +119,9 @@ def test_nights_equal_a_rescore(run, files, model, new):
 def test_the_commands_work_by_part(run, files, new):
     failures = new[1]["events"].component.value_counts().to_dict()
     imported = run(f"import log.csv fleet {RECORDS}")
-    assert {name: of["failures"] for name, of in imported["components"].items()} == failures
+    assert {name: each["failures"] for name, each in imported["components"].items()} == failures
     evaluated = run("evaluate model fleet")
-    assert {name: of["failures"] for name, of in evaluated["components"].items()} == failures
+    assert {name: each["failures"] for name, each in evaluated["components"].items()} == failures
     assert evaluated["failures"] == sum(failures.values())
     run("score model fleet table --explain")
     planned = run("plan table plan.csv --horizon 40")

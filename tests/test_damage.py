@@ -76,7 +76,7 @@ def test_a_lasting_leap_within_the_range_is_flagged_and_a_lone_one_is_left_out(f
     table = model.predict(damaged(frame, "15 <= back <= 20", ["ambient_temp"], lambda values: values - 2))
     assert set(table.detail) == {"sensor_jump: ambient_temp"}
     lone, gone = (
-        damaged(frame, "back == 5", ["ambient_temp"], of) for of in (lambda v: v - 2, lambda v: np.nan)
+        damaged(frame, "back == 5", ["ambient_temp"], each) for each in (lambda v: v - 2, lambda v: np.nan)
     )
     assert_same(model.predict(lone), model.predict(gone))
 

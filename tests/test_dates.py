@@ -52,7 +52,7 @@ def test_dates_follow_a_recent_change_of_usage(daily):
 def test_dates_are_the_plants_own_in_its_time_zone(daily):
     frame, zone = working(), "Pacific/Auckland"  # where six in the morning is the day before in UTC
     zoned = replace(
-        daily, clock=replace(daily.clock, kind="zoned"), layout=replace(daily.layout, timezone=zone)
+        changed(daily, replace(daily.clock, kind="zoned")), layout=replace(daily.layout, timezone=zone)
     )
     table = zoned.predict(frame.assign(time=frame.time.dt.tz_localize(zone)))
     assert table.failure_date.tolist() == daily.predict(frame).failure_date.tolist()

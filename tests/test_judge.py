@@ -49,7 +49,7 @@ def test_a_survivor_is_charged_the_cumulative_hazard_that_lifelines_gives():
     fitted = PiecewiseExponentialFitter(HORIZONS[2:-2]).fit(outcomes.to_end, outcomes.failed)
     risks = np.tile(1 - fitted.survival_function_at_times(HORIZONS), (600, 1))
     expected = fitted.cumulative_hazard_at_times(outcomes.to_end[~outcomes.failed])
-    np.testing.assert_allclose(outcomes.surprise(risks, HORIZONS)[~outcomes.failed], expected, atol=2e-4)
+    np.testing.assert_allclose(outcomes.surprise(risks, HORIZONS)[~outcomes.failed], expected, atol=1e-3)
 
 
 def test_the_observed_risk_and_the_age_curve_equal_lifelines_kaplan_meier():

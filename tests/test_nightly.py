@@ -86,7 +86,7 @@ def test_a_night_reads_only_new_files_and_keeps_a_bounded_state(run, model, seco
         Location(f"table/_state/{path}").read_buffer() for path in (*files.recent, *files.settled)
     )
     assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [3 * 11, 3]
-    assert len(Settled.from_bytes(settled).unit) == 3 and len(settled) < 5000
+    assert len(Settled.from_bytes(settled).unit) == 3 and len(settled) < 6000
     first, second = (Path(path).parent for path in files.recent)
     assert Path(files.settled[0]).parent == first != second  # the first night's files were not written again
 

@@ -349,10 +349,10 @@ def test_the_search_page_shows_every_trial_and_finds_the_setting_that_matters(tm
         {"dropout": n / 40, "kernel_size": 2 + n % 3, "model": ["mlp", "dcnn"][n % 2]} for n in range(12)
     ]
     trials = [
-        Trial(n, p, *(("finished", [9 + n] * 3) if n < 4 else ("stopped", [9 + n])), 1, n)
+        Trial(n, p, *(("finished", *[[9 + n] * 3] * 2) if n < 4 else ("stopped", [9 + n], [9 + n])), 1, n)
         for n, p in enumerate(params)
     ]
-    trials.append(Trial(12, params[1], "failed", [], 0, 0, MARKUP))
+    trials.append(Trial(12, params[1], "failed", [], [], 0, 0, MARKUP))
     (tmp_path / "search.html").write_bytes(
         search_page(trial_table(trials), trials[0], "The verdict.", "cycles")
     )

@@ -113,7 +113,7 @@ def test_only_facts_that_go_with_longer_lives_are_used():
     assert [fact.name for fact in used] == ["make", "load"]
     assert dropped.keys() == {"site", "price", "serial", "hours"} and "answer" in dropped["hours"]
     new = pd.DataFrame({"MAKE": [" a", "C", None]}, ["n1", "n2", "n3"])
-    assert used[0].values(new, np.array(["n1", "n2", "n3", "n4"])).tolist() == [[1, 0, 0, 0], [0, 0, 0, 0]]
+    np.testing.assert_equal(used[0].values(new, np.array(["n1", "n2", "n3", "n4"])), [0, *[np.nan] * 3])
 
 
 def test_every_fold_gets_its_share_of_the_part_that_fails_rarely():
@@ -164,7 +164,7 @@ def test_changes_and_the_audit_go_by_part(run):
     assert pd.read_csv("table/date=2025-01-06/_changes.csv").component.tolist() == ["seal"]
     events = orders(("A", 12, "failure"), ("A", 14, "failure")).assign(component=["Seal", "shaft"])
     failures = rulray.audit("table", events)["each_failure"]
-    assert [(of["component"], of["caught"], of["said"][-1]["life_left"]) for of in failures] == [
+    assert [(each["component"], each["caught"], each["said"][-1]["life_left"]) for each in failures] == [
         ("seal", True, 2),
         ("shaft", False, 4),
     ]

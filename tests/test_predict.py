@@ -124,7 +124,7 @@ def test_a_damaged_model_is_refused(tmp_path, with_model, damage):
 
 def test_a_save_that_fails_leaves_the_earlier_model(tmp_path, with_model, model, monkeypatch):
     other = store.load(Location(tmp_path / "model"))
-    next(other.network.parameters()).data += 1
+    next(other.predictor.network.parameters()).data += 1
     write = Location.write_bytes
     monkeypatch.setattr(
         Location, "write_bytes", lambda file, data: 1 / 0 if "json" in file.name else write(file, data)

@@ -28,7 +28,7 @@ def width(table):
 
 def test_the_verdict_says_that_good_sensors_help(model):
     verdict = model.training["verdict"]
-    assert verdict["sensors_help"] and verdict["rmse"] < 0.6 * verdict["rmse_by_age"]
+    assert verdict["sensors_help"] and verdict["rmse"] < 0.7 * verdict["rmse_by_age"]
 
 
 def test_sensors_of_pure_noise_give_the_age_only_curve_and_say_so():

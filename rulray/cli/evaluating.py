@@ -66,8 +66,8 @@ def describe(result: dict[str, Any]) -> str:
 
 def _parts(result: dict[str, Any]) -> list[str]:
     rows = {
-        name: of | {"by_age": of.get("age_alone", {}).get("rmse")}
-        for name, of in result.get("components", {}).items()
+        name: figures | {"by_age": figures.get("age_alone", {}).get("rmse")}
+        for name, figures in result.get("components", {}).items()
     }
     columns = {"failures": "failures:,", "rmse": "RMSE:.2f", "by_age": "age alone:.2f"}
     return (
@@ -96,7 +96,7 @@ def _accuracy(result: dict[str, Any]) -> list[str]:
     }
     lines = figure_table("lives that failed", protocols, points)
     intervals = {"coverage": "coverage:.1%", "width": "width:.1f"}
-    headline = {name: of for name, of in protocols.items() if name.endswith(f" {kinds[0]}")}
+    headline = {name: figures for name, figures in protocols.items() if name.endswith(f" {kinds[0]}")}
     more = {"interval_score": "score:.1f", "coverage_near_failure": "near failure:.1%"}
     lines += figure_table("90% interval", headline, intervals | more)
     bands = {

@@ -63,12 +63,12 @@ def plan(
         )
     workshop = Workshop.for_scale(record.get("time_scale", cap), capacity, period, horizon)
 
-    def price(of: dict[str, Any]) -> float:
+    def price(entry: dict[str, Any]) -> float:
         return costs.price_of_life(
-            None if life else of.get("lifetimes"), life or of.get("typical_life", 2 * cap)
+            None if life else entry.get("lifetimes"), life or entry.get("typical_life", 2 * cap)
         )
 
-    parts = {name: price(of) for name, of in record.get("components", {}).items()}
+    parts = {name: price(entry) for name, entry in record.get("components", {}).items()}
     planned = make_plan(
         rows, costs, workshop, rows.component.map(parts) if parts else price(record), visit_cost
     )

@@ -126,11 +126,11 @@ def describe(result: dict[str, Any]) -> str:
         dates: dict[str, list[str]] = {}
         for date, reason in result.get(key, {}).items():
             dates.setdefault(reason, []).append(date)
-        lines += [f"  {label:<9} {some(of, 3)}: {reason}" for reason, of in dates.items()]
+        lines += [f"  {label:<9} {some(entries, 3)}: {reason}" for reason, entries in dates.items()]
     bands = {f"{band['from']:.0%} to {band['to']:.0%}": band for band in result["calibration"]}
     risks = {"predictions": "rows:,", "predicted_risk": "predicted:.1%", "observed_risk": "observed:.1%"}
     lines += figure_table("risk", bands, risks)
-    policies = {name.replace("_", " "): of for name, of in result["cost"]["policies"].items()}
+    policies = {name.replace("_", " "): entries for name, entries in result["cost"]["policies"].items()}
     columns = {"failures": "failures:,", "services": "services:,", "cost_rate": "cost/time:.4g"}
     lines += figure_table("maintenance replayed", policies, columns)
     for name, saved in result["cost"]["saving"].items():

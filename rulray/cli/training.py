@@ -53,12 +53,16 @@ def _answer(
     }
     result |= {kind: names for kind, names in inputs.items() if names}
     lines = [
-        f"{output}: {model.kind} model {model.id}" + f", {reach}" * model.gives_rul,
+        f"{output}: {model.kind} model {model.id}" + (f", {reach}" if model.gives_rul else ""),
         "  learnt    from {failures:,} failures and {censored:,} censored lives of {units:,} units".format(
             **facts
         ).replace("from 1 failures", "from 1 failure"),
         *(f"  failure   {limit}" for limit in model.limits),
-        *(f"  {kind.replace('components', 'parts'):<9} {some(of, 30)}" for kind, of in inputs.items() if of),
+        *(
+            f"  {kind.replace('components', 'parts'):<9} {some(names, 30)}"
+            for kind, names in inputs.items()
+            if names
+        ),
         *dropped_lines(facts["dropped"]),
         f"  rests on  {model.rests_on}",
     ]
@@ -68,9 +72,9 @@ def _answer(
         )
     for name in model.parts or [""]:
         if model.of_part(name).gives_rul and not model.of_part(name).gives_interval:
-            of = f" of {name}" * bool(name)
+            whose = f" of {name}" if name else ""
             lines.append(
-                f"  warning   too few held-out failures{of} to calibrate, so every interval runs from 0 to the cap"
+                f"  warning   too few held-out failures{whose} to calibrate, so every interval runs from 0 to the cap"
             )
     options.answer(result | (more or {}), "\n".join(lines) + text + "\n" + facts["verdict"]["text"], as_json)
 

@@ -93,7 +93,7 @@ def _with_use(rows: pd.DataFrame, clock: Clock) -> pd.DataFrame:
     passed, used = (rows.time.diff() / clock.unit).mask(first, 0), rows.age.diff()
     # A work order that was entered late sets the age back in the middle of a life.
     told = ~first & used.between(0, passed + clock.units_per_step)
-    known_use, known_time = (of.where(told, 0) for of in (used, passed))
+    known_use, known_time = (column.where(told, 0) for column in (used, passed))
     duty = known_use.groupby(life).transform("sum") / known_time.groupby(life).transform("sum")
     duty = duty.fillna(known_use.sum() / known_time.sum() if known_time.any() else 1.0).clip(upper=1)
     use = used.where(told, duty * passed).groupby(life).cumsum()

@@ -46,7 +46,7 @@ def _at(times: np.ndarray, chances: np.ndarray, time: np.ndarray) -> tuple[np.nd
     time = np.minimum(time, times[:, -1:])
     passed = count_true(time[..., None] >= times[:, None, 1:-1])
     knot = passed + times.shape[1] * np.arange(len(times))[:, None]
-    start, stop, first, last = (of.take(knot + i) for of in (times, chances) for i in (0, 1))
+    start, stop, first, last = (array.take(knot + i) for array in (times, chances) for i in (0, 1))
     chance = first + (last - first) * (time - start) / np.maximum(stop - start, 1e-300)
     lived = (np.diff(times) * (1 - (chances[:, 1:] + chances[:, :-1]) / 2)).cumsum(1)
     beyond = lived[:, -1:] - lived.take(knot - np.arange(len(times))[:, None])

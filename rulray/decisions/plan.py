@@ -34,8 +34,10 @@ class Workshop:
         cls, scale: float, capacity: int | None, period: float | None, horizon: float | None
     ) -> Workshop:
         """`scale` is the table's cap, or where it has none, 0.6 of a typical life."""
-        period = period if period is not None else 1 if 20 <= scale <= 200 else float(f"{scale / 100:.1g}")
         horizon = horizon if horizon is not None else scale / 2
+        if period is None:
+            scale = max(scale, horizon / 2)  # a far horizon gets longer periods
+            period = 1 if 20 <= scale <= 200 else float(f"{scale / 100:.1g}")
         if not (0 < period < math.inf and 0 < horizon <= MOST_PERIODS * period):
             raise RulrayError(
                 f"The period and the horizon must be above 0, with at most {MOST_PERIODS} periods in it."

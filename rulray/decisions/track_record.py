@@ -90,7 +90,7 @@ def track_record(followed: FollowUp, alarm: AlarmRule, costs: Costs | None) -> d
         "calibration": reliability.calibration_by_band(rows, horizon),
         "cost": cost_of_alarms(watched, alarm.threshold, costs),
         "suggested": suggest_threshold(watched, costs),
-        "by_night": [_night(day, of, alarm) for day, of in rows.groupby("night")],
+        "by_night": [_night(day, night, alarm) for day, night in rows.groupby("night")],
         "each_failure": _each_failure(failures, rows, followed),
     }
     return result | {"verdict": _verdict(result)}
@@ -156,7 +156,8 @@ def _verdict(result: dict[str, Any]) -> str:
             f"Up to {suggested['chosen_on'][1]}, a threshold of {100 * suggested['threshold']:.3g}% cost least.",
             _saving("On the dates after that it cost", suggested["saving"]),
             "So that threshold did not hold up."
-            * any(of["share"] < 0 for of in suggested["saving"].values()),
+            if any(saving["share"] < 0 for saving in suggested["saving"].values())
+            else "",
         ]
     return " ".join(filter(None, [*sentences, result["drift"]["text"]]))
 

@@ -25,7 +25,7 @@ class Survey:
 
     def of_units(self, units: Iterable[str]) -> Survey:
         wanted = pd.Index(units).unique()  # `isin` would turn each name into a Python object
-        surveyed, sampled = (wanted.get_indexer(of.unit) >= 0 for of in (self.lives, self.sample))
+        surveyed, sampled = (wanted.get_indexer(each.unit) >= 0 for each in (self.lives, self.sample))
         return Survey(self.lives[surveyed], self.sample.select(sampled))
 
 

@@ -87,7 +87,10 @@ class Inventory:
         self.not_flags |= other.not_flags
         self.kinds = other.kinds | self.kinds
         for note, (file, files, tally) in other.notes.items():
-            if note in self.notes or sum(bool(of) == bool(note[1]) for _, of in self.notes) < MOST_NOTES:
+            if (
+                note in self.notes
+                or sum(bool(counted) == bool(note[1]) for _, counted in self.notes) < MOST_NOTES
+            ):
                 first, earlier_files, earlier_tally = self.notes.get(note, (file, 0, 0))
                 self.notes[note] = first, earlier_files + files, earlier_tally + tally
         self.settled = settle(self.settled, other.settled)
@@ -100,8 +103,9 @@ class Inventory:
     def remarks(self) -> list[str]:
         """The reader's notes, each once."""
         return [
-            f"{file}{f' and {files - 1:,} more' * (files > 1)}: {words}{f' ({tally:,} {of})' * bool(of)}"
-            for (words, of), (file, files, tally) in self.notes.items()
+            f"{file}{f' and {files - 1:,} more' if files > 1 else ''}: {words}"
+            + (f" ({tally:,} {counted})" if counted else "")
+            for (words, counted), (file, files, tally) in self.notes.items()
         ]
 
     def check_file_names(self) -> None:
@@ -184,7 +188,7 @@ class Inventory:
 def _tallied(notes: Sequence[str], file: str, files: int) -> dict[tuple[str, str], tuple[str, int, int]]:
     """Keyed without their tallies, so that the same finding in many files adds up to one note."""
     found = (match.groups() if (match := TALLY.fullmatch(note)) else (note, "0", "") for note in notes)
-    return {(words, of): (file, files, int(tally.replace(",", ""))) for words, tally, of in found}
+    return {(words, counted): (file, files, int(tally.replace(",", ""))) for words, tally, counted in found}
 
 
 def _are_flags(column: pa.ChunkedArray) -> bool:

@@ -81,7 +81,9 @@ class Lives:
         """The lives of several parts of the same units, a unit's side by side."""
         columns, rows = parts[0].columns, [part.row for part in parts]
         if any(part.columns is not columns for part in parts):
-            starts = offsets_of(np.array([max(map(len, of.columns.values()), default=0) for of in parts]))
+            starts = offsets_of(
+                np.array([max(map(len, piece.columns.values()), default=0) for piece in parts])
+            )
             rows = [np.where(row < 0, row, row + start) for row, start in zip(rows, starts)]
             columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in columns}
         arrays = {n: np.concatenate([getattr(part, n) for part in parts]) for n in (*PER_LIFE, *PER_READING)}

@@ -134,7 +134,7 @@ class PartWriter:
             remedy = repeated_time_remedy(clock.to_arrow(time[[first]])[0].as_py())
             raise RulrayError(
                 f"{self.source}: unit {log['unit'][first]} has two different rows for "
-                f"{clock.show(time[first])}{f' (and {others:,} more such times)' * bool(others)}. {remedy}"
+                f"{clock.show(time[first])}{f' (and {others:,} more such times)' if others else ''}. {remedy}"
             )
 
 

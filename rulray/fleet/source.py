@@ -76,7 +76,7 @@ class Fleet:
         listing = "\n".join(f"{file.location} {file.version}" for file in self.files)
         listing += f"{self.run_to_failure or ''}{self.limits or ''}"
         listing += f"{self.events.to_pydict() if self.events is not None else ''}"
-        listing += "".join(str(of.to_pydict()) for of in (self.units, self.alarms) if of is not None)
+        listing += "".join(str(table.to_pydict()) for table in (self.units, self.alarms) if table is not None)
         return hashlib.sha256(listing.encode()).hexdigest()[:16]
 
     def or_limits(self, limits: tuple[Limit, ...]) -> Fleet:

@@ -33,7 +33,7 @@ class CausalNetwork(Network):
         )
         self.gather = Dense(members, len(TRENDS) * channels, width)
         self.latest = Dense(members, CHANNELS * self.present, width)
-        # A row for each level of each category, after one of zeros for any that is unknown.
+        # A row for each level of each category, after one that all units share.
         self.levels = [
             "",
             *(f"{layout.names[at]} {level}" for at, levels in layout.categories.items() for level in levels),
@@ -93,7 +93,7 @@ class CausalNetwork(Network):
             h = h + F.gelu(
                 block(torch.cat([taps[:, :, k : k + len(TRENDS)] for k in range(self.kernel)], -1))
             )
-        h, first = present + self.gather(h.flatten(2)), 0
+        h, first = present + self.gather(h.flatten(2)) + self.categories[:, :1], 0
         for column, levels in self.layout.categories.items():
             level = prepared[:, :, column, :1].long().expand_as(h)
             h, first = h + self.categories.gather(1, level + first) * (level > 0), first + len(levels)
@@ -133,5 +133,5 @@ class CausalNetwork(Network):
 
 
 _DEFAULTS = {"members": 4, "kernel_size": 3, "dropout": 0.1, "learning_rate": 4e-3, "weight_decay": 0.1}
-_DEFAULTS |= {"noise": 0.5, "midlife": 0.2, "damage": 0.15}
+_DEFAULTS |= {"noise": 0.5, "midlife": 0.25, "damage": 0.15}
 SPEC = NetworkSpec(CausalNetwork, _DEFAULTS, unused=("smoothing",))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from rulray.features.inputs import InputLayout
 
 COMPONENTS = 3
-OUTPUTS = 3 * COMPONENTS
+OUTPUTS = 3 * COMPONENTS + 1
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class NetworkSpec:
 class Network(nn.Module):
     """From prepared inputs [members or 1, batch, ...] to OUTPUTS [members, batch, OUTPUTS].
 
-    The outputs describe a mixture of logistic distributions over the root of the life left.
+    The outputs describe two competing risks. Wear is a mixture of logistic distributions over the root of the life
+    left, cut off at zero. Chance is a constant hazard, whose shape the tails of those could not follow.
     """
 
     def __init__(self, shape: Shape, layout: InputLayout) -> None:
@@ -68,25 +69,34 @@ class Network(nn.Module):
 
     def _mixture(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[..., COMPONENTS] the log of each one's share, its centre and its width."""
-        share, centre, width = outputs.float().split(COMPONENTS, -1)
+        share, centre, width = outputs[..., :-1].float().split(COMPONENTS, -1)
         return (
             share.log_softmax(-1),
             self.roots[0] + self.roots[1] * centre,
             self.roots[1] * (F.softplus(width - 1) + 0.01),
         )
 
+    def _log_hazard(self, outputs: Tensor) -> Tensor:
+        """[..., 1] of failing by chance, in each step."""
+        return (3 * outputs[..., -1:].float() - 4).clamp(max=8) - 2 * self.roots[0].log()
+
     def below(self, outputs: Tensor, times: Tensor) -> Tensor:
         """[..., times] the chance of failing before each."""
-        share, centre, width = (x[..., None, :] for x in self._mixture(outputs))
-        chances = torch.addcmul(-(centre / width).mT, (1 / width).mT, times.sqrt()).sigmoid_()
-        return (share.exp() @ chances)[..., 0, :]
+        share, centre, width = (x[..., None] for x in self._mixture(outputs))
+        lasts = F.logsigmoid((centre - times.sqrt()) / width) - F.logsigmoid(centre / width)
+        lasts -= (self._log_hazard(outputs).exp() * times)[..., None, :]
+        return -(share.exp().mT @ lasts.expm1_())[..., 0, :]
 
     def surprise(self, outputs: Tensor, to_end: Tensor, failed: Tensor) -> tuple[Tensor, Tensor]:
         """[...] minus the log-likelihood of failing at, or else of outliving, `to_end`; and the mixture's width."""
         share, centre, width = self._mixture(outputs)
-        z = (to_end.sqrt()[..., None] - centre) / width
-        density = failed[..., None] * (F.logsigmoid(z) - (width / self.roots[1]).log())
-        return -(share + F.logsigmoid(-z) + density).logsumexp(-1), (share.exp() * width).sum(-1).detach()
+        root, by_chance = to_end.sqrt()[..., None], self._log_hazard(outputs)
+        z = (root - centre) / width
+        lasts = F.logsigmoid(-z) - F.logsigmoid(centre / width) - by_chance.exp() * to_end[..., None]
+        # For each unit of the root of time.
+        hazard = torch.logaddexp(F.logsigmoid(z) - width.log(), by_chance + (2 * root + 1e-3).log())
+        likelihood = (share + lasts + failed[..., None] * (hazard + self.roots[1].log())).logsumexp(-1)
+        return -likelihood, (share.exp() * width).sum(-1).detach()
 
 
 class Dense(nn.Module):

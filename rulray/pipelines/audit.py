@@ -115,8 +115,8 @@ def _endings(history: History, events: pa.Table, where: str, night: Night) -> pd
     last_seen = history.rows.groupby("unit").time.max().reindex(every.unit).to_numpy()
     known = every.select(every.known(np.nan_to_num(last_seen, nan=-np.inf), history.clock, night))
 
-    def frame(of: Events) -> pd.DataFrame:
-        return pd.DataFrame({"unit": pd.array(of.unit, "str"), "time": of.time, "failed": of.failed})
+    def frame(each: Events) -> pd.DataFrame:
+        return pd.DataFrame({"unit": pd.array(each.unit, "str"), "time": each.time, "failed": each.failed})
 
     if "component" not in history.rows:
         return frame(known)
@@ -142,7 +142,7 @@ def running_figures(
     hashes = (
         pd.util.hash_pandas_object(part.unit, index=False) for part in tables.frames(scored.select(["unit"]))
     )
-    scored = scored.filter(np.concatenate([of <= share * 2.0**64 for of in hashes]))
+    scored = scored.filter(np.concatenate([each <= share * 2.0**64 for each in hashes]))
     rows = scored.to_pandas()
     for date in reversed(dates):
         try:

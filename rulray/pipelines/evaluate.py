@@ -70,7 +70,7 @@ def held_out(
         frame, units = frame[frame.current], frame.unit.unique()
         left = pd.Series(read_truth(truth, list(units)), units)[frame.unit].to_numpy()
         seen = "; the model was trained on some of these units, so the figures flatter it"
-        protocol = f"truth from {truth.name}{seen * bool(frame.trained_on.any())}"
+        protocol = f"truth from {truth.name}{seen if frame.trained_on.any() else ''}"
         return frame.assign(to_end=frame.to_end + left, failed=True), protocol
     if not frame.failed.any():
         raise RulrayError(

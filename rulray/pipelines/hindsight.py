@@ -60,10 +60,10 @@ def settled_then(past: Fleet) -> tuple[Columns, Clock]:
     assert past.night
     look = partial(_gaps_and_columns, past.night, clock)
     parts = list(map_units(past, past.reader(columns, clock).read, look))
-    gaps, counts = (np.concatenate(of) for of in zip(*(part[:2] for part in parts)))
+    gaps, counts = (np.concatenate(each) for each in zip(*(part[:2] for part in parts)))
     seen = {name for part in parts for name in part[2]}
     sensors, settings = (
-        tuple(name for name in of if name in seen) for of in (columns.sensors, columns.settings)
+        tuple(name for name in each if name in seen) for each in (columns.sensors, columns.settings)
     )
     if not sensors:
         raise RulrayError("there were no readings yet")

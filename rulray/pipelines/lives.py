@@ -84,6 +84,6 @@ def check_found(fleet: Fleet, columns: Columns, found: Collection[str], any_unit
     if not any_units:
         until = f" up to {fleet.night.date}" if fleet.night else ""
         raise RulrayError(
-            f"{fleet.name} has no readings{until}. Check the path{' and --date' * bool(until)}."
+            f"{fleet.name} has no readings{until}. Check the path{' and --date' if until else ''}."
         )
     columns.require(found, fleet.name)

@@ -21,7 +21,7 @@ REPORT_EVERY = 250  # steps
 def pretrain(
     output: Annotated[Path, typer.Option(help="Where to write the weights.")] = SHIPPED,
     seed: int = 0,
-    steps: Annotated[int, typer.Option(min=1)] = 2000,
+    steps: Annotated[int, typer.Option(min=1)] = 4000,
     seconds: Annotated[float, typer.Option(help="Pause after this long. The same command goes on.")] = np.inf,
 ) -> None:
     """Pretrain the network that answers from a few failures, on simulated fleets alone."""

@@ -15,13 +15,13 @@ from rulray.readers.text import EarlyNumbers, parse_text
 
 
 def read_sheet(
-    location: Location, layout: Layout, marks: Collection[str], early: EarlyNumbers | None = None
+    location: Location, layout: Layout, telltales: Collection[str], early: EarlyNumbers | None = None
 ) -> Sheet:
-    """Every column. `marks` are column names that tell the wanted table from titles and other sheets."""
+    """Every column. `telltales` are column names that tell the wanted table from titles and other sheets."""
     if is_parquet(location):
         with open_parquet(location, layout) as file:
             return file.read(file.names)
-    words = header_words(layout) | set(marks)
+    words = header_words(layout) | set(telltales)
     if location.suffix in excel.SUFFIXES:
-        return excel.read_excel(location, layout, words, marks)
+        return excel.read_excel(location, layout, words, telltales)
     return parse_text(str(location), text_blocks(location, layout.encoding), layout, words, early=early)

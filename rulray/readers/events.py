@@ -49,9 +49,9 @@ def read_events(location: Location, layout: Layout) -> pa.Table:
     An event that is neither `failed` nor `retired` is maintenance. `layout` describes the logs, so its
     `unit` and `time` count only where this file has them too. `events_shown` tells what the file settled.
     """
-    marks = USUAL["event"] | FAILURE | {word(name) for name in pairs(layout.event_columns).values()}
+    telltales = USUAL["event"] | FAILURE | {word(name) for name in pairs(layout.event_columns).values()}
     with layout.remedies():
-        return _events(read_record_sheet(location, layout, marks), layout)
+        return _events(read_record_sheet(location, layout, telltales), layout)
 
 
 def events_from_frame(frame: pd.DataFrame, layout: Layout) -> pa.Table:

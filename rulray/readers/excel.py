@@ -22,8 +22,10 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_EXCEL_BYTES = 100_000_000
 
 
-def read_excel(location: Location, layout: Layout, words: Collection[str], marks: Collection[str]) -> Sheet:
-    """The sheet that `layout` names, or the only one with one of `marks` in its header."""
+def read_excel(
+    location: Location, layout: Layout, words: Collection[str], telltales: Collection[str]
+) -> Sheet:
+    """The sheet that `layout` names, or the only one with one of `telltales` in its header."""
     source = str(location)
     try:
         with location.open() as file:
@@ -47,7 +49,9 @@ def read_excel(location: Location, layout: Layout, words: Collection[str], marks
     headers = {name: at for name, head in heads.items() if (at := find_header(head, words)) is not None}
     if not headers:
         raise no_header(source)
-    marked = [name for name, at in headers.items() if known_names(heads[name][at], marks)] or list(headers)
+    marked = [name for name, at in headers.items() if known_names(heads[name][at], telltales)] or list(
+        headers
+    )
     if len(marked) > 1:
         raise RulrayError(f"{source}: the sheets {some(marked)} all hold tables. Choose one with --sheet.")
     name, at = marked[0], headers[marked[0]]

@@ -38,9 +38,9 @@ ALARM_CODES = (
 _RECORD_TIMES = ("failuretime", "failuredate", "failedat", "failedon", "failurecycle", "eventdate")
 
 
-def read_record_sheet(location: Location, layout: Layout, marks: Collection[str]) -> Sheet:
+def read_record_sheet(location: Location, layout: Layout, telltales: Collection[str]) -> Sheet:
     """A file that comes with the logs of `layout`, whose sheet is none of its business."""
-    return read_sheet(location, replace(layout, sheet=None), marks)
+    return read_sheet(location, replace(layout, sheet=None), telltales)
 
 
 def record_layout(layout: Layout, names: Sequence[str]) -> Layout:
@@ -77,9 +77,9 @@ def record_roles(sheet: Sheet, layout: Layout) -> tuple[Sheet, Roles]:
     return sheet, replace(roles, tag=None, value=None)
 
 
-def _sheet(source: Location | pd.DataFrame, layout: Layout, what: str, marks: Collection[str]) -> Sheet:
+def _sheet(source: Location | pd.DataFrame, layout: Layout, what: str, telltales: Collection[str]) -> Sheet:
     if isinstance(source, Location):
-        return read_record_sheet(source, layout, marks)
+        return read_record_sheet(source, layout, telltales)
     return replace(frame_sheet(source, layout), source=what)
 
 

@@ -45,13 +45,13 @@ def find_files(source: str) -> list[File]:
 
 def _refuse_tables(folder: Location, listed: list[File], found: list[File]) -> None:
     """A table format keeps removed and rewritten files beside the live ones, and only its log tells which."""
-    marks = [file.location.url for file in listed]
+    urls = [file.location.url for file in listed]
     while "=" in folder.name or folder.name == "data":  # a part of a table
         folder = folder.parent
         for log in ("_delta_log", "metadata", ".hoodie"):
             with contextlib.suppress(RulrayError):  # the user need not be allowed to look above the source
-                marks += [file.location.url for file in (folder / log).files()]
-    tables = {(match[1], match.lastgroup) for mark in marks if (match := TABLE_LOG.fullmatch(mark))}
+                urls += [file.location.url for file in (folder / log).files()]
+    tables = {(match[1], match.lastgroup) for url in urls if (match := TABLE_LOG.fullmatch(url))}
     for root, kind in sorted(tables):
         if any(file.location.url.startswith(root + "/") for file in found):
             raise RulrayError(

@@ -44,7 +44,7 @@ class StateRecord:
     @classmethod
     def of(cls, model: str, fleet: Fleet) -> StateRecord:
         assert fleet.night
-        reading = f"{Location(fleet.name)} {fleet.layout}" + " with units" * (fleet.units is not None)
+        reading = f"{Location(fleet.name)} {fleet.layout}" + ("" if fleet.units is None else " with units")
         files = {str(file.location): file.version for file in fleet.files}
         return cls(VERSION, model, reading, str(fleet.night.last_seen.date), files)
 

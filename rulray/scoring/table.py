@@ -199,7 +199,7 @@ def open_night(
             stored = pq.ParquetFile(handle, pre_buffer=True)
             groups = map(stored.read_row_group, range(stored.num_row_groups))
             rows = pa.concat_tables(
-                of if units is None else of.filter(pc.is_in(of["unit"], units)) for of in groups
+                group if units is None else group.filter(pc.is_in(group["unit"], units)) for group in groups
             )
         record = json.loads((rows.schema.metadata or {}).get(b"rulray", "null"))
     except (pa.ArrowException, ValueError) as error:

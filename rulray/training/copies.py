@@ -13,6 +13,7 @@ from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 
 LATEST_START = 0.85  # share of a typical life
+KNOWN_AGE = 0.25  # of the lives cut to begin in mid-life, besides those that came with their age
 OUTAGES = 0.4  # of the damaged lives; the others get a blank
 
 
@@ -30,11 +31,12 @@ def _keeping(lives: Lives, kept: np.ndarray) -> Lives:
 
 
 def from_mid_life(lives: Lives, typical: float, random: np.random.Generator) -> Lives:
-    """The start of each log is lost, and with it any life that ended by then. Age stays known only if it was."""
+    """The start of each log is lost, and with it any life that ended by then. Some keep their true age."""
     kept = lives.age >= (random.uniform(0.05, LATEST_START, len(lives)) * typical)[lives.life]
     rest = _keeping(lives, kept)
     lost = rest.age[rest.offsets[:-1]]
-    return replace(rest, age=rest.age - lost[rest.life], entry=rest.entry + lost)
+    entry = np.where(random.random(len(rest)) < KNOWN_AGE, np.nan_to_num(rest.entry), rest.entry)
+    return replace(rest, age=rest.age - lost[rest.life], entry=entry + lost)
 
 
 def damaged(

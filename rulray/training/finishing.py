@@ -28,7 +28,6 @@ from rulray.training.trees import fit_modes, fit_risk_trees
 LEAST_WEAR = 2.0  # z-scores; in a fleet that is all sound, the most worn unit is not called half worn
 JUDGED, JUDGED_A_FAILURE = 12_000, 30  # examples, of which the calibration gets those of held-out units
 EXPECTED = {"network": 0.85, "trees": 0.05, "age": 0.1}  # weights, before the held-out units are heard
-COPIES = 1.0
 SHOWN = 1000  # held-out answers, for the report
 
 
@@ -125,7 +124,6 @@ def _calibrated(task: Task, held_out: HeldOut) -> tuple[Calibration, dict[str, A
         on_curve = replace(
             examples.outcomes(), to_end=(examples.to_end + design.whole_steps / 2) / design.cap
         )
-        on_curve = replace(on_curve, weight=on_curve.weight * np.where(examples.kind == LOGGED, 1, COPIES))
         calibration = calibrate(curves, on_curve, {name: expected[name] for name in curves}, units)
 
     logged = examples.kind == LOGGED

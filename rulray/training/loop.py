@@ -22,7 +22,7 @@ from rulray.training.task import Task
 
 ROUNDS = 20  # checkpoints, validation and early stopping happen between them
 WARM_UP = 0.05  # share of the steps
-PRICE = 0.3  # of a nat that the network knows of its inputs, in failures, at a `noise` of 1
+PRICE = 0.3  # of a nat that the network knows of its inputs, in lives, at a `noise` of 1
 NORM_BATCHES = 50
 WATCHED = 400  # examples whose errors each round records
 CHECKPOINT_SECONDS = 4.0
@@ -37,7 +37,7 @@ class Training:
         self.task, self.worker, self.workers, self.device = task, worker, workers, torch.device(device)
         self.steps, self.network = task.steps(workers), task.network()
         self._examples, self._rows = self._load()
-        loss = Loss(self.network.to(self.device), PRICE * task.config["noise"] / task.failures)
+        loss = Loss(self.network.to(self.device), PRICE * task.config["noise"] / len(task.lives))
         # Several workers average their gradients within the step, which keeps it from being captured.
         capture = self.device.type == "cuda" and workers == 1 and not task.design.spec.windowed
         self.learn = Step(distribute(loss) if workers > 1 else loss, task.config["weight_decay"], capture)

@@ -37,7 +37,8 @@ class Loss(nn.Module):
             outputs = self.network(batch.prepared)
         surprise, width = self.network.surprise(outputs, batch.to_end, batch.failed)
         # Without the widths, the sharp answers near failure would take all of the gradient.
-        return (surprise * batch.weight * width).mean() / width.mean() + self.price * self.network.penalty()
+        share = width.sqrt()
+        return (surprise * batch.weight * share).mean() / share.mean() + self.price * self.network.penalty()
 
 
 class Step:

@@ -118,7 +118,7 @@ def _is_head(name: str) -> bool:
 
 
 def stretch_from(base: Ensemble, life: float) -> float:
-    """A few lives say little of their fleet's typical length, so the base's scales change only for a clear difference."""
+    """A few lives say little of their typical length, so the base's scales change only for a clear difference."""
     return life / base.life if abs(np.log(life / base.life)) > np.log(SAME_LIFE) else 1.0
 
 

@@ -26,7 +26,7 @@ def stuck(raw: np.ndarray, position: np.ndarray) -> np.ndarray:
 
 def stuck_among(raw: np.ndarray, position: np.ndarray, places: Places) -> Places:
     """Those of `places` that are `stuck`."""
-    sensor, reading = (of[position[places[1]] >= STUCK_AFTER] for of in places)
+    sensor, reading = (axis[position[places[1]] >= STUCK_AFTER] for axis in places)
     for back in range(STUCK_AFTER, 0, -1) if len(sensor) else ():
         same = raw[sensor, reading - back] == raw[sensor, reading]
         sensor, reading = sensor[same], reading[same]

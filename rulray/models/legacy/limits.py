@@ -96,6 +96,9 @@ def _shifts(z: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray
     Also gives the lowest of those earlier four.
     """
     both = np.zeros((3, *z.shape), z.dtype)
-    low, high = (of(of(z[:, :-3], z[:, 1:-2]), of(z[:, 2:-1], z[:, 3:])) for of in (np.minimum, np.maximum))
+    low, high = (
+        extreme(extreme(z[:, :-3], z[:, 1:-2]), extreme(z[:, 2:-1], z[:, 3:]))
+        for extreme in (np.minimum, np.maximum)
+    )
     both[:, :, 7:] = low[:, :-4] - high[:, 4:], low[:, 4:] - high[:, :-4], low[:, :-4]
     return both[:2] * (position >= 7), both[2]

@@ -66,7 +66,7 @@ class StoredScaler(Scaler):
     high: Array
     # [3, sensors] the centre, width and height of an asinh scale. None in format 1, which fills and clips instead.
     compression: Array | None = None
-    context: StoredCovariates = StoredCovariates()  # noqa: RUF009
+    context: StoredCovariates = StoredCovariates()
     limits: StoredLimits | None = None  # None in format 1
 
     def transform(self, lives: Lives) -> Scaled:

@@ -51,7 +51,7 @@ def _track(moved: Tensor, baseline: Tensor) -> Tensor:
 
 
 def _share_left(path: Tensor, level: Tensor) -> Tensor:
-    """[..., n] how much of a life was left when its `path` [..., marks] was at each `level` [..., n]."""
+    """[..., n] how much of a life was left when its `path` [..., stages] was at each `level` [..., n]."""
     rising = ((path.cummax(-1).values + path.flip(-1).cummin(-1).values.flip(-1)) / 2).contiguous()
     index = torch.searchsorted(rising, level.contiguous()).clamp(1, len(MIDDLES) - 1)
     low, high, left = rising.gather(-1, index - 1), rising.gather(-1, index), 1 - MIDDLES.to(path)

@@ -13,11 +13,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rulray.models.pretrained.windows import MARKS
+from rulray.models.pretrained.windows import STAGES
 
 VIEWS = 5
 REFERENCES = 6  # failed lives with which a history is compared one by one
-SHARES, MIDDLES = MARKS.diff(), (MARKS[1:] + MARKS[:-1]) / 2
+SHARES, MIDDLES = STAGES.diff(), (STAGES[1:] + STAGES[:-1]) / 2
 AGES = torch.tensor([0.0, 0.4, 0.7, 0.9, 1.1, 1.4, 2.0, 3.0])  # at which the fleet's survivors are counted
 
 
@@ -26,7 +26,7 @@ def _mean_of(chosen: Tensor, weights: Tensor = SHARES) -> Tensor:
 
 
 def _roughness() -> Tensor:
-    """[marks, marks] takes from a life what is left once a smooth path is fitted to it."""
+    """[stages, marks] takes from a life what is left once a smooth path is fitted to it."""
     weights = SHARES.double().sqrt()
     paths = MIDDLES.double()[:, None] ** torch.tensor([0, 1, 3, 9, 30]) * weights[:, None]
     left = torch.eye(len(weights)) - paths @ torch.linalg.pinv(paths)
@@ -44,7 +44,7 @@ _ROUGHNESS = _roughness()
 class Lifeset:
     """The failed lives come first."""
 
-    means: Tensor  # [fleets, lives, marks, sensors]
+    means: Tensor  # [fleets, lives, stages, sensors]
     span: Tensor  # [fleets, lives]; 0 for a place that no life fills
     failures: int
     typical: Tensor  # [fleets] steps
@@ -79,7 +79,7 @@ class Views:
     shared: Tensor  # [fleets, sensors, VIEWS]
     own: Tensor  # [fleets, sensors, references] the view that suits each reference
     starts: Tensor  # [fleets, references, sensors] less the origin
-    paths: Tensor  # [fleets, references, marks, sensors] less the origin
+    paths: Tensor  # [fleets, references, stages, sensors] less the origin
     span: Tensor  # [fleets, references]
     lives: Tensor  # [fleets, lives, LIFE_INPUTS]
     shown: Tensor  # [fleets, lives]

@@ -13,15 +13,15 @@ from rulray.features.inputs import InputLayout
 from rulray.models.pretrained.comparison import compare
 from rulray.models.pretrained.context import Lifeset, Views, count_survivors, typical_life, views_of
 from rulray.models.pretrained.network import PretrainedNetwork, chance_alive
-from rulray.models.pretrained.windows import MARKS, Levels, levels_of
+from rulray.models.pretrained.windows import STAGES, Levels, levels_of
 
 MOST_SENSORS, MOST_FAILED, MOST_CENSORED = 20, 16, 4  # as in pretraining
 BATCH = 1024  # readings
 
 
 def life_means(z: np.ndarray, age: np.ndarray, span: float) -> np.ndarray:
-    """[marks, sensors] from one life's `z` [sensors, readings]. Gaps are bridged; a sensor never read is NaN."""
-    edges = MARKS.double().numpy() * (span + 1)
+    """[stages, sensors] from one life's `z` [sensors, readings]. Gaps are bridged; a sensor never read is NaN."""
+    edges = STAGES.double().numpy() * (span + 1)
     means = np.full((len(edges) - 1, len(z)), np.nan)
     for sensor, values in enumerate(z):
         if (read := ~np.isnan(values)).any():
@@ -39,7 +39,7 @@ def life_means(z: np.ndarray, age: np.ndarray, span: float) -> np.ndarray:
 @dataclass(frozen=True)
 class References:
     sensors: Array  # indices of the model's sensors that are read
-    means: Array  # [lives, marks, sensors]; the failed lives come first
+    means: Array  # [lives, stages, sensors]; the failed lives come first
     span: Array  # [lives] steps
     failures: int
     typical: float  # steps

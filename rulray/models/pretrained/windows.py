@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 # A whole life is cut at these shares of its length, most finely at its end.
-MARKS = 1 - torch.linspace(1, 0, 33) ** 1.7
+STAGES = 1 - torch.linspace(1, 0, 33) ** 1.7
 # A history is two windows at its start, and then windows of these widths that end at its latest reading.
 START = torch.tensor([0.04, 0.11])
 RECENT = torch.tensor([0.3, 0.2, 0.14, 0.11, 0.08, 0.06, 0.04, 0.03, 0.02, 0.012, 0.008])
