@@ -124,10 +124,8 @@ def backblaze(data):
         pd.read_csv(f"{data}/fleets/backblaze/{name}.csv", dtype={"unit": str})
         for name in ("units", "first_seen")
     )
-    rows, first_day = (
-        fleet.rows,
-        (pd.to_datetime(seen.first_date) - pd.Timestamp(0)).dt.days.set_axis(seen.unit),
-    )
+    rows = fleet.rows
+    first_day = (pd.to_datetime(seen.first_date) - pd.Timestamp(0)).dt.days.set_axis(seen.unit)
     week = rows.unit.map(first_day) / 7 + rows.age
     makes = pd.Series(pd.factorize(units.model)[0], units.unit)
     rows = rows.assign(make=rows.unit.map(makes), watched=week.quantile(0.999) - week)
@@ -140,12 +138,10 @@ def on_risks(data, name, split, wanted):
     if name in BACKBLAZE:
         (fleet, units), horizons, boosted = backblaze(data), (4, 26), yardsticks.boosted_risk_of_counters
     else:
-        fleet, units, horizons, boosted = (
-            yardsticks.load(f"{data}/fleets/{name}"),
-            None,
-            (7, 30),
-            yardsticks.boosted_risk,
-        )
+        fleet = yardsticks.load(f"{data}/fleets/{name}")
+        units = None
+        horizons = (7, 30)
+        boosted = yardsticks.boosted_risk
     train, test = yardsticks.split(fleet.rows, split)
     names = np.random.default_rng(split).permutation(sorted(set(train.unit)))
     train = train[train.unit.isin(names[: len(names) // BACKBLAZE.get(name, 1)])].reset_index(drop=True)

@@ -55,10 +55,8 @@ def parts_run(seed, part):
     def orders(events):
         return events[events.component == part].drop(columns="component") if part else events
 
-    (readings, events, _), (asked, since, truth) = (
-        machines(24, 500, 2 * seed),
-        machines(40, 500, 2 * seed + 1),
-    )
+    readings, events, _ = machines(24, 500, 2 * seed)
+    asked, since, truth = machines(40, 500, 2 * seed + 1)
     began = time.process_time()
     model = rulray.train(readings, orders(events), seed=seed)
     cpu = time.process_time() - began

@@ -29,10 +29,8 @@ def figures(model, rul, low, high, truth):
 
 def on_turbofans(data, name, failures, draw):
     """At the last reading of each test engine."""
-    train, lives = (
-        turbofans.frame(data, "train", name),
-        turbofans.lives_of(turbofans.frame(data, "test", name)),
-    )
+    train = turbofans.frame(data, "train", name)
+    lives = turbofans.lives_of(turbofans.frame(data, "test", name))
     model = turbofans.trained(train[train.unit.isin(drawn(train.unit, failures, draw))])
     found, truth = model.estimate(lives, lives.last), turbofans.truth_of(data, name, lives)
     return figures(model, found.rul, found.low, found.high, np.minimum(truth, turbofans.CAP))

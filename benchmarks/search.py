@@ -18,10 +18,8 @@ def main():
     parser.add_argument("--model", default="causal")
     parser.add_argument("--device", default="auto")
     given = parser.parse_args()
-    readings, test = (
-        fans.frame(given.data, "train", "FD001"),
-        fans.lives_of(fans.frame(given.data, "test", "FD001")),
-    )
+    readings = fans.frame(given.data, "train", "FD001")
+    test = fans.lives_of(fans.frame(given.data, "test", "FD001"))
     with connect(), fleets.measured("the search and the fresh seeds"):
         model = rulray.tune(
             readings,

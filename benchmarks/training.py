@@ -21,10 +21,8 @@ OBJECT_STORE = 200_000_000
 
 def cpu_time(data, steps):
     """The default model with `steps` (0 for its default), or with None the plain windowed loop."""
-    lives, test = (
-        fans.lives_of(fans.frame(data, "train", "FD001"), True),
-        fans.lives_of(fans.frame(data, "test", "FD001")),
-    )
+    lives = fans.lives_of(fans.frame(data, "train", "FD001"), True)
+    test = fans.lives_of(fans.frame(data, "test", "FD001"))
     if steps is None:
         scaler = screen(lives, fans.COLUMNS)[0]
         z = np.nan_to_num(scaler.z_scores(lives.values(scaler.columns.sensors), lives))
@@ -34,10 +32,8 @@ def cpu_time(data, steps):
         return f"plain windowed loop: {time.process_time() - began:.1f} CPU s"
     began = time.process_time()
     model = fans.trained(fans.frame(data, "train", "FD001"), steps=steps or None)
-    spent, rmse = (
-        time.process_time() - began,
-        fans.at_last_reading(model, test, fans.truth_of(data, "FD001", test))["rmse"],
-    )
+    spent = time.process_time() - began
+    rmse = fans.at_last_reading(model, test, fans.truth_of(data, "FD001", test))["rmse"]
     return f"default model, {steps or 'default'} steps: {spent:.1f} CPU s in all, test RMSE {rmse:.2f}"
 
 

@@ -118,11 +118,9 @@ def _counter_features(rows, sensors):
 
 def boosted_risk_of_counters(train, test, sensors, horizon, library="LightGBM"):
     """From every reading before a failure, and a weighted sample of the rest that favours moving counters."""
-    x, asked, (known, failed) = (
-        _counter_features(train, sensors),
-        _counter_features(test, sensors),
-        outcome(train, horizon),
-    )
+    x = _counter_features(train, sensors)
+    asked = _counter_features(test, sensors)
+    known, failed = outcome(train, horizon)
     chance = np.where(failed, 1, np.where((x[:, 6::5] < 26).sum(1) > 1, 0.2, 0.04))
     taken = known & (np.random.default_rng(0).random(len(x)) < chance)
     if library == "LightGBM":

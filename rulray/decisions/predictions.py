@@ -104,10 +104,8 @@ def risks_in(estimate: Estimate, cap: float, horizons: np.ndarray) -> np.ndarray
 
 def by_age(model: TrainedModel, curve: AgeCurve, frame: pd.DataFrame, horizon: float) -> pd.DataFrame:
     """With what one would say without any sensor: rul_by_age, risk_by_age and AGE_RISKS. `curve` is in steps."""
-    predictor, (ages, which) = (
-        model.predictor,
-        np.unique((frame.age + frame.entry).round(6), return_inverse=True),
-    )
+    predictor = model.predictor
+    ages, which = np.unique((frame.age + frame.entry).round(6), return_inverse=True)
     below = curve.below(ages[:, None] / model.clock.units_per_step, EDGES * predictor.cap)
     curves = curve_of(below.astype(float), EDGES, predictor.step)
     estimate = Estimate.from_curve(curves, model.cap, predictor.step, min(horizon, model.cap), True)

@@ -48,10 +48,8 @@ def alarm_metrics(
 ) -> dict[str, float]:
     """`raised` [readings]. `year` is in the unit of RUL."""
     (known, fails), rung = Outcomes.from_frame(frame).within(horizon), alarms(frame, raised, horizon)
-    false, ran = (
-        int((rung.known & ~rung.fails).sum()),
-        float(frame.groupby(["unit", "life"]).to_end.max().sum()),
-    )
+    false = int((rung.known & ~rung.fails).sum())
+    ran = float(frame.groupby(["unit", "life"]).to_end.max().sum())
     return {
         "precision": float(fails[raised & known].mean()) if (raised & known).any() else np.nan,
         "recall": float(raised[fails].mean()) if fails.any() else np.nan,

@@ -100,11 +100,9 @@ def advance(
     z-score, NaN where absent, and its flags.
     """
     longest = np.diff(readings.offsets).max()
-    z, flags, elapsed = (
-        np.empty(longest, np.float32),
-        np.empty(longest, np.uint8),
-        np.empty(longest, np.float32),
-    )
+    z = np.empty(longest, np.float32)
+    flags = np.empty(longest, np.uint8)
+    elapsed = np.empty(longest, np.float32)
     zeros, frozen = np.empty(longest, np.int32), np.empty(longest, np.int32)
     first_asked = np.searchsorted(asked, readings.offsets)
     for life in range(len(readings.offsets) - 1):

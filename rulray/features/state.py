@@ -16,11 +16,12 @@ from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 
 VALUES_IN_CACHE = 400_000
+# Of a typical life: the filters' lags, and the baseline's length.
 FASTEST, SLOWEST, EARLY = (
     1 / 400,
     0.5,
     0.05,
-)  # of a typical life: the filters' lags, and the baseline's length
+)
 
 
 class Measured(NamedTuple):
@@ -38,10 +39,8 @@ class State(Arrays):
     @classmethod
     def new(cls, count: int, sensors: int, window: int) -> State:
         """Before the first reading."""
-        life, each = (
-            np.zeros((count, kernel.LIFE_FIELDS)),
-            np.zeros((count, sensors, kernel.SENSOR_FIELDS), "f4"),
-        )
+        life = np.zeros((count, kernel.LIFE_FIELDS))
+        each = np.zeros((count, sensors, kernel.SENSOR_FIELDS), "f4")
         life[:, [kernel.CONFLICT_TIME, kernel.CONFLICT_AGE]] = np.nan
         each[..., [kernel.SINCE_CHANGE, kernel.SINCE_JUMP]] = np.inf
         each[..., kernel.LOGGED_LEVEL : kernel.MEANS] = np.nan

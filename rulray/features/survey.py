@@ -18,9 +18,8 @@ SAMPLE_VALUES = 2_000_000
 
 @dataclass(frozen=True)
 class Survey:
-    lives: (
-        pd.DataFrame
-    )  # unit, component, failed, readings, entry, span and after (steps), start and stop; no blank lives
+    # unit, component, failed, readings, entry, span and after (steps), start and stop; no blank lives.
+    lives: pd.DataFrame
     sample: Lives  # runs cut from lives; their `age` and `remaining` are those of the whole life
 
     def of_units(self, units: Iterable[str]) -> Survey:

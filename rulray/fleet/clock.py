@@ -105,11 +105,9 @@ def parse_length(text: str, kind: str, flag: str) -> float:
     return length
 
 
-def length_named(name: str) -> float:
-    """The inverse of `Clock.spell` for timestamps; NaN for calendar steps such as months."""
-    *count, word = name.removeprefix("steps of ").split()
-    known = word.removesuffix("s") in DURATIONS and all(part[0].isdigit() for part in count)
-    return float(count[0] if count else 1) * DURATIONS[word.removesuffix("s")] if known else math.nan
+def missed_readings(silence: np.ndarray, step: float) -> np.ndarray:
+    """The readings that were due, and did not come."""
+    return np.maximum(np.ceil(silence / step - 1e-6) - 1, 0)
 
 
 def usual_step(gaps: np.ndarray, counts: np.ndarray, kind: str) -> float:

@@ -17,9 +17,8 @@ from rulray.readers.logs import DAY, FAILED, Log, read_log
 from rulray.readers.sheet import TwoWaysError
 from rulray.readers.small_files import is_small_text, read_together
 
-AS_STORED = Layout(
-    time="time", time_format="number", missing=NONE, quality=NONE
-)  # import has cleaned the parts of a fleet already
+# Import has cleaned the parts of a fleet already.
+AS_STORED = Layout(time="time", time_format="number", missing=NONE, quality=NONE)
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,8 @@ def plain_names(names: pd.Series) -> pd.Series:
 @dataclass(frozen=True)
 class Alarms:
     units: pd.Index
-    raised: dict[
-        str, tuple[np.ndarray, np.ndarray]
-    ]  # for each code, in order: the index into `units`, and the time
+    # For each code, in order: the index into `units`, and the time.
+    raised: dict[str, tuple[np.ndarray, np.ndarray]]
 
     @classmethod
     def of(cls, table: pa.Table, clock: Clock, timezone: str | None, where: object) -> Alarms:

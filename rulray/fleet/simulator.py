@@ -33,9 +33,8 @@ FAULTS = {
 @dataclass(frozen=True)
 class Simulation:
     readings: pd.DataFrame  # unit, time (cycles from 1), SETTINGS, SENSORS
-    truth: (
-        pd.DataFrame
-    )  # a row per unit: unit, life, rul (at its last reading), onset (a time), fault, sensor
+    # A row per unit: unit, life, rul (at its last reading), onset (a time), fault, sensor.
+    truth: pd.DataFrame
 
 
 def simulate(

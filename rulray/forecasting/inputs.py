@@ -58,10 +58,8 @@ def open_input(source: Fleet, sensor: str | None, resample: str | None, only: st
     if source.manifest:
         clock, stored = source.manifest.clock, source.manifest.columns
         names = [name for name in stored.numbers if name != stored.running]
-        running, categories = (
-            stored.running,
-            tuple(name for name in stored.categories if name == stored.running),
-        )
+        running = stored.running
+        categories = tuple(name for name in stored.categories if name == stored.running)
     else:
         first = _first_log(source)
         source = replace(source, layout=source.layout.having_seen(first.shown))

@@ -76,12 +76,10 @@ class CausalNetwork(Network):
         return out
 
     def forward(self, prepared: Tensor) -> Tensor:
-        signal, used, cut, rows = (
-            torch.sigmoid(self._signal()),
-            self.encoding[:, -1] > 0,
-            self.present,
-            (len(TRENDS), -1),
-        )
+        signal = torch.sigmoid(self._signal())
+        used = self.encoding[:, -1] > 0
+        cut = self.present
+        rows = (len(TRENDS), -1)
         present = self._gated(
             self.latest, prepared[:, None, :, :cut], signal[:, None, :cut], used[None, :cut]
         )[:, 0]

@@ -27,10 +27,11 @@ from rulray.models.predictor import Basis
 from rulray.models.pretrained.references import PretrainedEstimator, References
 from rulray.models.trees import Modes, RiskTrees
 
+# Of inputs; on a CPU, what is made of them stays in its cache.
 VALUES_AT_ONCE = {
     "cpu": 50_000,
     "cuda": 20_000_000,
-}  # of inputs; on a CPU, what is made of them stays in its cache
+}
 ANSWERS_AT_ONCE = 2048
 
 
@@ -47,10 +48,8 @@ class NetworkEstimator:
     @torch.inference_mode()
     def below(self, inputs: np.ndarray, times: np.ndarray) -> np.ndarray:
         network, device = self.network, self.network.roots.device
-        ahead, members = (
-            torch.from_numpy(times).float().to(device),
-            slice(None) if self.member is None else [self.member],
-        )
+        ahead = torch.from_numpy(times).float().to(device)
+        members = slice(None) if self.member is None else [self.member]
         batches = network.prepare(inputs).split(VALUES_AT_ONCE[device.type] // inputs.shape[1] + 1)
         curves = [network.below(network(batch[None].to(device))[members], ahead).mean(0) for batch in batches]
         return torch.cat(curves).cpu().numpy()

@@ -45,16 +45,12 @@ class StateHistories:
         state, life, usually = self.state, self.state.life, self.ensemble.scaler.missing
         memory = MEMORY * self.ensemble.tracker.filters.lags[-1]
         # A sensor that is logged rarely is not dead for being absent.
-        unlogged, absent, regular = (
-            state.flagged(UNLOGGED) == RECENT,
-            state.flagged(ABSENT),
-            usually**RECENT < 1e-3,
-        )
-        dead, stuck, impossible = (
-            unlogged & regular,
-            state.flagged(STUCK, 1) > 0,
-            state.flagged(IMPOSSIBLE, 3) >= 2,
-        )
+        unlogged = state.flagged(UNLOGGED) == RECENT
+        absent = state.flagged(ABSENT)
+        regular = usually**RECENT < 1e-3
+        dead = unlogged & regular
+        stuck = state.flagged(STUCK, 1) > 0
+        impossible = state.flagged(IMPOSSIBLE, 3) >= 2
         missing = (absent / RECENT > MOSTLY + usually) & ~(dead | stuck | impossible)
         sensors = {
             "dead_sensor": dead,
@@ -63,10 +59,8 @@ class StateHistories:
             "sensor_jump": (state.sensors[..., kernel.SINCE_JUMP] < memory) | (state.flagged(JUMPED) > 0),
             "missing_readings": missing & (2 * missing.sum(1, keepdims=True) > len(usually)),
         }
-        readings, in_use = (
-            life[:, kernel.READINGS],
-            life[:, kernel.AGE] - life[:, kernel.CONFLICT_AGE] < memory,
-        )
+        readings = life[:, kernel.READINGS]
+        in_use = life[:, kernel.AGE] - life[:, kernel.CONFLICT_AGE] < memory
         unsure = life[:, kernel.UNSURE_RUN] >= np.minimum(readings, UNKNOWN_RUN)
         return Faults(
             sensors,
@@ -90,11 +84,9 @@ class StateHistories:
         return np.asarray(self.first_time + share * (self.lives.time[self.readings] - self.first_time))
 
     def healed(self, sensor: np.ndarray) -> StateHistories:
-        sensors, window, own = (
-            self.state.sensors.copy(),
-            self.state.window.copy(),
-            (np.arange(len(sensor)), sensor),
-        )
+        sensors = self.state.sensors.copy()
+        window = self.state.window.copy()
+        own = (np.arange(len(sensor)), sensor)
         baseline = sensors[*own, kernel.BASELINE]
         sensors[*own, kernel.LAST], sensors[*own, kernel.MEANS :] = baseline, baseline[:, None]
         window[own] = 0 * window[own] + baseline[:, None]  # still NaN before the life began

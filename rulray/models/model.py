@@ -32,9 +32,8 @@ class Description:
 
 @dataclass(frozen=True)
 class TrainedModel(Description):
-    predictor: Predictor = field(
-        kw_only=True, repr=False
-    )  # with parts, that of one that was never seen running
+    # With parts, that of one that was never seen running.
+    predictor: Predictor = field(kw_only=True, repr=False)
     parts: dict[str, TrainedModel] = field(kw_only=True, default_factory=dict, repr=False)  # by component
     id: str = field(kw_only=True, default="unsaved")  # changes whenever the answers can
     location: str | None = field(kw_only=True, default=None)  # where it was loaded from or saved

@@ -115,10 +115,8 @@ class BucketStep:
         recent = Recent(night.new if earlier else night.rows_since(progress.anchor), progress.anchors)
         (self.folder / f"{name}.recent").write_bytes(recent.to_bytes(), durable=False)
         if settled:
-            settled_files, content = (
-                (f"{name}.settled",),
-                progress.start.take(np.isfinite(progress.anchor)).to_bytes(),
-            )
+            settled_files = (f"{name}.settled",)
+            content = progress.start.take(np.isfinite(progress.anchor)).to_bytes()
             (self.folder / settled_files[0]).write_bytes(content, durable=False)
         return StateFiles((*earlier, f"{name}.recent"), settled_files)
 
@@ -137,10 +135,8 @@ def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, di
     kept, now = StateRecord.read(folder), StateRecord.of(model.id, fleet)
     reason = kept.obstacle(now) if kept else "there was no state"
     # A backfill leaves the state of later nights alone.
-    generation, nothing = (
-        None if kept and kept.date > now.date else secrets.token_hex(6),
-        replace(now, files={}),
-    )
+    generation = None if kept and kept.date > now.date else secrets.token_hex(6)
+    nothing = replace(now, files={})
     try:
         run = _Run(scorer, fleet, folder, kept if kept and not reason else nothing, generation)
         scored = Scored.gather(run.parts())
@@ -179,10 +175,8 @@ class _Run:
 
     def parts(self) -> Iterator[Scored]:
         model, kept = self.scorer.model, replace(self.kept, files={})
-        reader, cutter = (
-            self.fleet.reader(model.columns, model.clock),
-            self.fleet.cutter(model.columns, model.clock),
-        )
+        reader = self.fleet.reader(model.columns, model.clock)
+        cutter = self.fleet.cutter(model.columns, model.clock)
         reads: list[Read] = [partial(reader.read, batch) for batch in self.new.batches]
         with connect(needed=self.new.size + STATE_WORK * kept.size >= ON_RAY_FROM):
             buckets = kept.buckets_for(max(len(reads), available("CPU")))

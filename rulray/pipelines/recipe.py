@@ -118,10 +118,8 @@ class Recipe:
 
     def with_examples(self, name: str, tasks: Tasks) -> Tasks:
         """One pass over the fleet draws those of all parts."""
-        samplers, columns = (
-            {part: task.sampler() for part, task in tasks.items()},
-            first(tasks).tracker.scaler.columns,
-        )
+        samplers = {part: task.sampler() for part, task in tasks.items()}
+        columns = first(tasks).tracker.scaler.columns
         write = partial(_write_examples, samplers, self.work / f"shards/{name}")
         written = list(map_lives(self.fleet, columns, self.clock, write))
         return {

@@ -86,10 +86,8 @@ def tune(
         check_trainable(lives, fleet.name, needs_network=True)
         space = Space.of(config, ranges, median_life(lives.readings.to_numpy(), lives.failed.to_numpy()))
         task = max(recipe.tasks(config).values(), key=lambda task: task.failures)
-        run_trial, defaults = (
-            Trials(recipe, config, workers),
-            used_settings(task, space.ranges, workers.count),
-        )
+        run_trial = Trials(recipe, config, workers)
+        defaults = used_settings(task, space.ranges, workers.count)
         trials = search(run_trial, space, budget, workers, folder / "search")
         if not leaders(trials):
             raise RulrayError(

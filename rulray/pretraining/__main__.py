@@ -30,10 +30,8 @@ def pretrain(
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # chances that are all but zero would slow a CPU down
     gpu, began, losses = torch.cuda.is_available(), time.monotonic(), []
-    run, checkpoint = (
-        Pretraining(seed, steps, torch.device("cuda" if gpu else "cpu")),
-        output.with_suffix(".checkpoint"),
-    )
+    run = Pretraining(seed, steps, torch.device("cuda" if gpu else "cpu"))
+    checkpoint = output.with_suffix(".checkpoint")
     if checkpoint.exists():
         run.restore(checkpoint)
     # One core simulates about as fast as another learns.

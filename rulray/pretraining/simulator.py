@@ -73,9 +73,8 @@ class Fleets:
 
     def _draw_wear(self) -> None:
         mess = self.mess
-        self.decline = (-1.4 - 0.3 * mess + (0.4 + 1.0 * mess) * self.normal()).clamp(
-            -5, 0.7
-        )  # log share of life
+        # Log share of life.
+        self.decline = (-1.4 - 0.3 * mess + (0.4 + 1.0 * mess) * self.normal()).clamp(-5, 0.7)
         self.group_decline = self.normal(GROUPS) * (0.1 + self.fault(0.6))
         self.stretches = self.uniform(0, 2).clamp(max=1)  # how far a long life also has a long decline
         self.decline_spread = self.uniform(0, 0.2) + self.fault(0.7)
@@ -243,9 +242,8 @@ class Fleets:
         population, typical = self.lives(POPULATION), typical[:, None]
         lives = population.take(torch.multinomial(population.span, count, replacement=True))
         age = (self.uniform(0, 1, count) * lives.span).floor() + 1
-        life = (
-            typical * (0.25 * self.normal()).exp()
-        )  # the median life, which sets the filters, is another estimate
+        # The median life, which sets the filters, is another estimate.
+        life = typical * (0.25 * self.normal()).exp()
         early = torch.minimum((EARLY * life).round().clamp(min=2), age)
         back = ((age - early)[..., None] * torch.linspace(1, 0, WINDOWS) ** 2.5).round()
         stop = age[..., None] - back

@@ -36,9 +36,8 @@ def frame_sheet(frame: pd.DataFrame, layout: Layout) -> Sheet:
         if isinstance(values.dtype, pd.PeriodDtype):
             values = values.dt.to_timestamp()
         try:
-            is_plain = (
-                isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu"
-            )  # Arrow is slow to see it
+            # Arrow is slow to see it.
+            is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu"
             columns[name] = plain(pa.array(values.to_numpy() if is_plain else values, from_pandas=True))
         except (pa.ArrowException, OverflowError):  # a column of mixed types
             columns[name] = column_of(values.astype(object).where(values.notna(), None).tolist(), layout)

@@ -59,10 +59,8 @@ class ParquetSheets:
 
     def distinct(self, name: str, row_groups: Sequence[int] | None = None) -> Sheet:
         """The values of one column, perhaps without their repeats."""
-        stored, groups = (
-            self._stored.get(name),
-            range(self._file.num_row_groups) if row_groups is None else row_groups,
-        )
+        stored = self._stored.get(name)
+        groups = range(self._file.num_row_groups) if row_groups is None else row_groups
         if stored is None or self._file.schema_arrow.field(stored).type not in (
             pa.string(),
             pa.large_string(),

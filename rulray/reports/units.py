@@ -102,10 +102,8 @@ class _Charts:
         lives, factor, readings = self.lives, self.measures.factor, self._readings()
         estimate = self.model.estimate(lives, readings)
         curves = {"rul": estimate.rul, "low": estimate.low, "high": estimate.high}
-        ticks, onsets = (
-            self.measures.ticks(lives.time[readings]),
-            whole(self.measures.ticks(self.found.onset)),
-        )
+        ticks = self.measures.ticks(lives.time[readings])
+        onsets = whole(self.measures.ticks(self.found.onset))
         starts, told = np.searchsorted(readings, lives.offsets), {}
         for unit, (first, life) in enumerate(zip([0, *(self.latest[:-1] + 1)], self.latest)):
             own = slice(starts[first], starts[life + 1])

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulray.core.stored import from_record
-from rulray.fleet.clock import DAY, Clock, Night, length_named, time_kind, time_values
+from rulray.fleet.clock import Clock, Night, time_kind, time_values
 from rulray.scoring.quantiles import QUANTILES
 from rulray.scoring.table import key_columns
 
@@ -26,16 +26,20 @@ def is_running(rows: pd.DataFrame) -> pd.Series:
 
 @dataclass(frozen=True)
 class History:
-    rows: (
-        pd.DataFrame
-    )  # the key columns, night (days since 1970), time (as the clock counts), running, FIGURES
+    # The key columns, night (days since 1970), time (as the clock counts), running, FIGURES.
+    rows: pd.DataFrame
     clock: Clock
     timezone: str | None
 
     @classmethod
     def of(cls, nights: list[pd.DataFrame], record: dict[str, Any], kind: str) -> History:
         """`nights` are from `figures_of`, and `record` is that of the latest."""
-        clock = from_record(Clock, record["clock"]) if "clock" in record else _clock_named(record, kind)
+        if "clock" in record:
+            clock = from_record(Clock, record["clock"])
+        else:
+            from rulray.models.legacy.tables import clock_named
+
+            clock = clock_named(record, kind)
         return cls(pd.concat(nights, ignore_index=True), clock, record.get("layout", {}).get("timezone"))
 
     def night_end(self, day: int) -> float:
@@ -56,17 +60,6 @@ def figures_of(rows: pd.DataFrame, date: dt.date) -> pd.DataFrame:
 
 def kind_of_time(rows: pd.DataFrame) -> str:
     return time_kind(pa.array(rows.time).type)
-
-
-def _clock_named(record: dict[str, Any], kind: str) -> Clock:
-    """A night of format 1 has only the name of its unit of RUL, which was also its step unless users chose."""
-    name = record["rul_unit"]
-    if kind == "number":
-        unit = float(name.removeprefix("steps of ")) if name.startswith("steps of ") else 1.0
-    else:
-        unit = length_named(name)
-    unit = DAY if math.isnan(unit) else unit
-    return Clock(kind, unit, unit)
 
 
 def thinned(dates: list[dt.date], most: int) -> list[dt.date]:

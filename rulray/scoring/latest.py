@@ -113,10 +113,8 @@ def score_readings(
     }
     if model.clock.has_dates:
         diary = Diary.up_to(model, lives, readings, now, start.diary if start else None)
-        usage, stopped = (
-            Usage.recent(model, lives.age[readings], duty, now, diary),
-            pd.notna(lives.stopped_by[life]),
-        )
+        usage = Usage.recent(model, lives.age[readings], duty, now, diary)
+        stopped = pd.notna(lives.stopped_by[life])
         columns |= date_columns(usage, model.cap, figures, stopped & lives.current[life])
     if model.columns.components:
         columns["component"] = pa.array(lives.component[life], pa.string())

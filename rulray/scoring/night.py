@@ -98,10 +98,8 @@ class BucketNight:
         unread = Settled(np.array([""], object), tracker.new(1), Diary.empty(self.model.clock, 1))
         every, anchored = Settled.join([unread, *self.settled]), np.isfinite(anchor)
         index = (pd.Index(every.unit[1:]).get_indexer(lives.unit) + 1) * anchored
-        start, done = (
-            replace(every.take(index), unit=lives.unit),
-            np.bincount(lives.life, lives.time <= anchor[lives.life], len(lives)).astype(int),
-        )
+        start = replace(every.take(index), unit=lives.unit)
+        done = np.bincount(lives.life, lives.time <= anchor[lives.life], len(lives)).astype(int)
         assert index[anchored].all()
         skipped = (start.state.life[:, kernel.AGE] - lives.age[lives.offsets[:-1] + done - 1]) * anchored
         return Progress(_after(replace(lives, age=lives.age + skipped[lives.life]), done), start, anchor)

@@ -49,10 +49,8 @@ class Settled:
         batch = pa.record_batch(
             lists, metadata={"shapes": json.dumps([array.T.shape for array in self._arrays])}
         )
-        content, options = (
-            pa.BufferOutputStream(),
-            pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False),
-        )
+        content = pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
         with pa.ipc.new_file(content, batch.schema, options=options) as writer:
             writer.write_batch(batch)
         return content.getvalue()

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import datetime as dt
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulray.fleet.clock import DAY, Clock, Night, length_named, time_kind, time_values
+from rulray.fleet.clock import DAY, Clock, Night, missed_readings, time_values
 
 STALE_DAYS, STALE_STEPS = 3.5, 5.0  # a weekend is not stale
 ZONES = 14 * DAY / 24  # how far a clock that names no zone can be from UTC
@@ -55,7 +54,7 @@ def mark_stale(
         now = _present(seen * DAY, clock) if night and night.latest else end * DAY
         # A unit that works one shift has not run all through a short silence. Of a long one nothing is known.
         duty = np.where(stale, 1, rows["_duty"].to_numpy()) if "_duty" in rows.column_names else 1
-        silent = duty * _missed(now - seen * DAY, clock.step) * clock.units_per_step
+        silent = duty * missed_readings(now - seen * DAY, clock.step) * clock.units_per_step
         rows = rows.append_column("silent_for", pa.array(silent))
     return rows.drop_columns([name for name in ("_day", "_duty") if name in rows.column_names])
 
@@ -65,19 +64,3 @@ def _present(seen: np.ndarray, clock: Clock) -> float:
     now = dt.datetime.now(dt.UTC).timestamp() * 1e6
     recent = seen[np.abs(seen - now) < ZONES]
     return float(recent.max()) + 1e6 if clock.kind == "local" and len(recent) else now
-
-
-def _missed(silence: np.ndarray, step: float) -> np.ndarray:
-    """The readings that were due, and did not come."""
-    return np.maximum(np.ceil(silence / step - 1e-6) - 1, 0)
-
-
-def silence_in_stored(rows: pa.Table, record: dict[str, Any]) -> pa.Array:
-    """`silent_for` for a night of format 1, which has only the name of its unit of RUL to go by."""
-    clock = Clock(time_kind(rows["time"].type))
-    if not clock.has_dates or not rows.num_rows:
-        return pa.nulls(rows.num_rows, pa.float64())
-    published = dt.datetime.fromisoformat(record["published"]).timestamp() * 1e6
-    now = min(Night(dt.date.fromisoformat(record["date"])).end(clock), published)
-    unit = length_named(rows["rul_unit"][0].as_py())
-    return pa.array(_missed(now - time_values(rows["time"]).to_numpy(), unit), from_pandas=True)

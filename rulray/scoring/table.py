@@ -23,7 +23,6 @@ from rulray.core.storage import Location
 from rulray.core.stored import Format
 from rulray.fleet.clock import Night
 from rulray.scoring.quantiles import QUANTILES, with_quantiles
-from rulray.scoring.stale import silence_in_stored
 from rulray.scoring.usage import DATES, USE
 
 # Version 2 adds columns, which `read_night` works out for earlier nights. The record only gains optional keys.
@@ -206,5 +205,7 @@ def open_night(
         raise RulrayError(f"{file} is damaged. Score that night again.") from error
     opened = FORMAT.open(record, file)
     if record["version"] == 1:
+        from rulray.models.legacy.tables import silence_in_stored
+
         rows = complete(rows.append_column("silent_for", silence_in_stored(rows, opened)))
     return rows.to_pandas(), opened

@@ -73,9 +73,8 @@ class Shard:
 
     url: str
     count: int
-    lives: (
-        pd.DataFrame
-    )  # fold, failed, span, readings, mode, fingerprint, wear; and means, for the pretrained network
+    # fold, failed, span, readings, mode, fingerprint, wear; and means, for the pretrained network.
+    lives: pd.DataFrame
 
 
 @dataclass(frozen=True)

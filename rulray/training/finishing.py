@@ -114,10 +114,8 @@ def _calibrated(task: Task, held_out: HeldOut) -> tuple[Calibration, dict[str, A
     """The calibration, and what the held-out units say of it. If the sensors add nothing, age answers alone."""
     design, examples, curves = task.design, held_out.examples, held_out.curves
     units = task.lives.unit[task.lives.failed & (task.lives.fold >= 0)].nunique()
-    calibration, alone = (
-        Calibration({"pretrained": (1.0, 1.0)}, units=units),
-        Calibration({"age": (1.0, 1.0)}, units=units),
-    )
+    calibration = Calibration({"pretrained": (1.0, 1.0)}, units=units)
+    alone = Calibration({"age": (1.0, 1.0)}, units=units)
     if "network" in curves:
         share = expected_weight(task) if "pretrained" in curves else 0
         expected = {name: (1 - share) * weight for name, weight in EXPECTED.items()} | {"pretrained": share}

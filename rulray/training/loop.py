@@ -57,10 +57,8 @@ class Training:
                 [self.network.prepare(own.inputs).half(), *(torch.tensor(x).float() for x in outcome)]
             )
             folds.append(own.fold)
-        examples, fold = (
-            Batch(*(torch.cat(column).to(self.device) for column in zip(*columns))),
-            np.concatenate(folds),
-        )
+        examples = Batch(*(torch.cat(column).to(self.device) for column in zip(*columns)))
+        fold = np.concatenate(folds)
         examples.weight.div_(examples.weight.mean())
         return examples, [np.flatnonzero(fold != member) for member in range(design.shape.members)]
 

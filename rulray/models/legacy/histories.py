@@ -62,10 +62,8 @@ class StoredHistories:
         recent = np.maximum(readings[:, None] - np.arange(RECENT), first[:, None])
         read, flags = self.scaled.read[:, recent], self.scaled.flags[:, recent]
         count, stuck, usually = (~np.isnan(read)).sum(2), flags[..., 0] & STUCK > 0, scaler.missing[:, None]
-        dead, impossible = (
-            (count == 0) & (usually**RECENT < 1e-3),
-            (flags[..., :3] & IMPOSSIBLE > 0).sum(2) >= 2,
-        )
+        dead = (count == 0) & (usually**RECENT < 1e-3)
+        impossible = (flags[..., :3] & IMPOSSIBLE > 0).sum(2) >= 2
         absent = (flags & ABSENT > 0).mean(2)
         missing = (absent > MOSTLY + usually) & ~(dead | stuck | impossible)
         # Format 1 flags no jumps, and takes wild values for real.
@@ -81,10 +79,8 @@ class StoredHistories:
             "sensor_jump": (lasting > 0) & (scaler.limits is not None),
             "missing_readings": missing,
         }
-        conflicts, unsure = (
-            np.append(-1, np.flatnonzero(lives.conflict)),
-            np.append(0, np.cumsum(lives.unsure)),
-        )
+        conflicts = np.append(-1, np.flatnonzero(lives.conflict))
+        unsure = np.append(0, np.cumsum(lives.unsure))
         conflict = conflicts[np.searchsorted(conflicts, readings, side="right") - 1]
         since = np.maximum(readings + 1 - np.array([[self.stack.window[1]], [UNKNOWN_RUN]]), first)
         share, lately = (unsure[readings + 1] - unsure[since]) / (readings + 1 - since)

@@ -90,9 +90,8 @@ class FeatureSet:
     age_scale: float = 1.0  # steps
     smoothing: float = 1.0
     latest: tuple[str, ...] = ()  # groups that join at each output
-    scales: dict[str, Array] = field(
-        default_factory=dict
-    )  # [sensors] of each rescaled group, and of the `noise`
+    # [sensors] of each rescaled group, and of the `noise`.
+    scales: dict[str, Array] = field(default_factory=dict)
     context: int = 0  # channels that follow those of the groups
     facts: int = 0  # the first so many of them; the very first is the share of facts that are unknown
 

@@ -177,11 +177,9 @@ class Runs:
     def _windows(self) -> tuple[Tensor, Tensor]:
         """[windows, ..., outputs, sensors] as `Sums.mean`: the latest of each span but the longest, the stretch
         from each but the shortest to the next, and the opening. One look-up serves them all."""
-        backs, end, first = (
-            self.back(self.leading(SPANS)),
-            self.end[None],
-            self.first.expand_as(self.end)[None],
-        )
+        backs = self.back(self.leading(SPANS))
+        end = self.end[None]
+        first = self.first.expand_as(self.end)[None]
         opened = torch.minimum(end, first + math.ceil(OPENING * self.pool))
         sums = self.series.at(torch.cat([end, backs, opened]))
         origin, second = self.series.at(torch.stack([self.first, self.first + 1]))

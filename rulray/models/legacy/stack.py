@@ -178,10 +178,8 @@ class Stack:
             if isinstance(calibration, TailLevels):
                 young = age < features.age_scale
                 chance = calibration.chance_before(curve, young, horizon / cap + step) if horizon else None
-                interval, times = (
-                    calibration.interval(curve, young, step),
-                    calibration.quantiles(curve, young, step),
-                )
+                interval = calibration.interval(curve, young, step)
+                times = calibration.quantiles(curve, young, step)
                 return Estimate.scaled(curve, interval, chance, times, cap)
             assert self.ages
             doubt, by_age = doubts(summary, self.ages.outlived(age)), self.ages.curve(age, edges, self.cap)

@@ -37,10 +37,8 @@ def measure_wear(z: np.ndarray, age: np.ndarray, offsets: np.ndarray, early: int
     ) ** SHAPE
     rise -= np.einsum("lcp,lp->lc", rise, weight / lengths)[..., None]
     level = path - (path * weight / lengths).sum(1, keepdims=True)
-    match, size = (
-        np.einsum("lcp,lp->lc", rise, level * weight),
-        np.einsum("lcp,lp->lc", rise**2, weight) + 1e-12,
-    )
+    match = np.einsum("lcp,lp->lc", rise, level * weight)
+    size = np.einsum("lcp,lp->lc", rise**2, weight) + 1e-12
     explained = np.maximum(match, 0) ** 2 / size
     life, best = np.arange(len(path)), explained.argmax(1)
     noise = ((level**2 * weight).sum(1) - explained[life, best]) / np.maximum((weight > 0).sum(1) - 3, 1)

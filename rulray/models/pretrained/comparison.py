@@ -108,10 +108,10 @@ def compare(views: Views, histories: Levels) -> tuple[Tensor, Tensor]:
         (recent[:, :, 1] + white_baseline, white_paths),
         (recent[:, :, 1], white_paths - white_starts[:, :, None]),
     ):
-        distance, mark = torch.cdist(here, there.flatten(1, 2)).unflatten(2, (references, -1)).min(-1)
+        distance, stage = torch.cdist(here, there.flatten(1, 2)).unflatten(2, (references, -1)).min(-1)
         nearest += [
             (distance + 0.02).log() / 2 + 1,
-            _time((1 - MIDDLES.to(moved))[mark] * views.span[:, None]),
+            _time((1 - MIDDLES.to(moved))[stage] * views.span[:, None]),
         ]
     span = views.span[:, None].expand_as(nearest[0])
     beside = [

@@ -26,7 +26,7 @@ def _mean_of(chosen: Tensor, weights: Tensor = SHARES) -> Tensor:
 
 
 def _roughness() -> Tensor:
-    """[stages, marks] takes from a life what is left once a smooth path is fitted to it."""
+    """[stages, stages] takes from a life what is left once a smooth path is fitted to it."""
     weights = SHARES.double().sqrt()
     paths = MIDDLES.double()[:, None] ** torch.tensor([0, 1, 3, 9, 30]) * weights[:, None]
     left = torch.eye(len(weights)) - paths @ torch.linalg.pinv(paths)
@@ -34,7 +34,7 @@ def _roughness() -> Tensor:
 
 
 # The start of a life, its last tenth, and its very end.
-_STAGES = torch.stack(
+_PHASES = torch.stack(
     [_mean_of(MIDDLES < 0.2), _mean_of(MIDDLES > 0.9, SHARES**0.5), _mean_of(MIDDLES > 0.985)]
 )
 _ROUGHNESS = _roughness()
@@ -115,10 +115,10 @@ def _to_one(views: Tensor, moves: Tensor) -> Tensor:
 def views_of(context: Lifeset) -> Views:
     failures, span, sensors = context.failures, context.span, context.means.shape[-1]
     shown = (span > 0).float()
-    stages = _STAGES.to(span) @ context.means
-    origin = stages[:, :failures, 0].mean(1)
+    phases = _PHASES.to(span) @ context.means
+    origin = phases[:, :failures, 0].mean(1)
     paths = context.means - origin[:, None, None]
-    start, late, end = (stages - origin[:, None, None]).unbind(2)
+    start, late, end = (phases - origin[:, None, None]).unbind(2)
     moves = late - start
     move, size = moves[:, :failures].mean(1), moves[:, :failures].square().mean(1)
 
@@ -150,13 +150,13 @@ def views_of(context: Lifeset) -> Views:
         return (((covariance @ views) * views).sum(1) + 1e-5).log() / 4 + 1
 
     seen = torch.cat([paths @ shared[:, None], paths @ own.mT[..., None]], -1)
-    begun = _STAGES[0].to(span) @ seen
+    begun = _PHASES[0].to(span) @ seen
     moved = seen - begun[:, :, None]
     white = moves @ whiten / length[:, None, None]
     coarse = [F.avg_pool2d(moved, (2, 1)), moved[:, :, -1:], begun[:, :, None]]
     each = [
         squash(torch.cat(coarse, 2), 5).flatten(2),
-        squash(_STAGES[2].to(span) @ seen - 1, 5),
+        squash(_PHASES[2].to(span) @ seen - 1, 5),
         torch.stack(
             [
                 (white.norm(dim=-1) + 0.01).log(),

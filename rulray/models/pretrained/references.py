@@ -27,10 +27,8 @@ def life_means(z: np.ndarray, age: np.ndarray, span: float) -> np.ndarray:
         if (read := ~np.isnan(values)).any():
             at, values = age[read], values[read].astype(float)
             places = np.interp(edges, np.append(at, at[-1] + 1), np.arange(len(at) + 1))
-            counts, sums = (
-                np.diff(places),
-                np.interp(places, np.arange(len(at) + 1), np.append(0, values.cumsum())),
-            )
+            counts = np.diff(places)
+            sums = np.interp(places, np.arange(len(at) + 1), np.append(0, values.cumsum()))
             bridged = np.interp((edges[1:] + edges[:-1] - 1) / 2, at, values)
             means[:, sensor] = np.where(counts >= 1, np.diff(sums) / np.maximum(counts, 1), bridged)
     return means
