@@ -129,9 +129,7 @@ def backblaze(data):
     week = rows.unit.map(first_day) / 7 + rows.age
     makes = pd.Series(pd.factorize(units.model)[0], units.unit)
     rows = rows.assign(make=rows.unit.map(makes), watched=week.quantile(0.999) - week)
-    return fleet._replace(rows=rows), units.assign(
-        age_at_start=units.unit.map(rows.groupby("unit").time.min())
-    )
+    return fleet._replace(rows=rows), units
 
 
 def on_risks(data, name, split, wanted):

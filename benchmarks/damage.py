@@ -72,7 +72,8 @@ def histories(test, sensors, kind, random):
         elif kind == "outage":
             pair = (life[~rows | (np.arange(len(life)) % (len(life) - 1) == 0)],) * 2
         elif kind == "cut":
-            pair = (life[int(random.uniform(0.1, 0.8) * len(life)) :],) * 2
+            rest = life[int(random.uniform(0.1, 0.8) * len(life)) :]
+            pair = (rest.assign(time=rest.time - rest.time.iloc[0] + life.time.iloc[0]),) * 2
         damaged.append(pair[0])
         deleted.append(pair[1])
     return pd.concat(damaged), pd.concat(deleted), pd.DataFrame(truth)

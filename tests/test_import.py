@@ -254,7 +254,9 @@ def test_scoring_follows_the_life_after_a_reset_or_a_logged_failure(run, with_mo
     if restart == "failure":
         old, new = old.assign(failed=flagged(old)), new.assign(time=new.time + old.time.max(), failed=0)
         model = replace(model, layout=Layout(failure_column="failed"))
-    expected = model.predict(new)[["time", "rul"]]
+    expected = model.predict(new.assign(time=np.arange(1, 13)))[["time", "rul"]].assign(
+        time=float(new.time.max())
+    )
     pd.testing.assert_frame_equal(model.predict(pd.concat([old, new]))[["time", "rul"]], expected)
     for day, rows in enumerate([old, new[:1], new[1:2], new[2:5], new[5:]], 1):
         save(rows, f"logs/date=2026-03-0{day}/log.csv")

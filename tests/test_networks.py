@@ -44,7 +44,9 @@ def test_the_default_network_equals_plain_convolutions_along_the_time_scales(ker
         h = dense(network.latest, gated[:, : network.present].flatten(1)) + dense(
             network.gather, h.mT.flatten(1)
         )
-        h = F.gelu(h + network.categories[member, level] * (level > 0)[:, None])
+        h = F.gelu(
+            h + network.categories[member, 0] + network.categories[member, level] * (level > 0)[:, None]
+        )
         plain = dense(network.head, h + F.gelu(dense(network.hidden, h)))
         torch.testing.assert_close(network(prepared[None])[member], plain, atol=1e-5, rtol=1e-4)
 

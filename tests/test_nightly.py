@@ -29,7 +29,7 @@ NIGHTS = [3, 14, 20, 21, 26]
 @settings(max_examples=24)
 @given(st.integers(0, 2**32 - 1), st.sampled_from(["cycles", "timestamps", "resampled"]), st.booleans())
 def test_nights_equal_a_full_rescore(model, seed, kind, with_events):
-    """With gaps, holes, idle rows, and rows that come late, twice, early, or in conflict."""
+    """With gaps, holes, idle rows, flagged failures, and rows that come late, twice, early, or in conflict."""
     random = np.random.default_rng(seed)
     frame = simulate(4, seed, life=260).readings.sample(frac=0.85, random_state=seed)
     frame = frame.assign(
@@ -38,11 +38,14 @@ def test_nights_equal_a_full_rescore(model, seed, kind, with_events):
     frame = pd.concat(
         [frame, frame.sample(3, random_state=seed), frame.sample(1, random_state=seed).assign(current=5.0)]
     )
+    frame["state"] = random.choice(["ok", "broken", "recovering"], len(frame), p=[0.99, 0.006, 0.004])
     delay = random.choice([0, 1, 15, -2], len(frame), p=[0.957, 0.03, 0.003, 0.01])
     arrival = (frame.time // 12 + delay).clip(lower=0)
     stamp = (lambda time: time) if kind == "cycles" else (lambda time: START + pd.to_timedelta(time * 2, "h"))
     step = DAY / (8 if kind == "resampled" else 12)
-    clock = Clock() if kind == "cycles" else Clock("local", step, step, kind == "resampled", 2.5)
+    clock = Clock(origin=0.0) if kind == "cycles" else Clock("local", step, step, kind == "resampled", 2.5)
+    clock = replace(clock, repeat_within=3 * clock.step)
+    model = replace(model, layout=replace(model.layout, failure_column="state" if seed % 2 else None))
     with tempfile.TemporaryDirectory() as folder:
         root = Location(folder)
         store.save(changed(model, clock, running="on"), root / "model")
@@ -52,8 +55,8 @@ def test_nights_equal_a_full_rescore(model, seed, kind, with_events):
         orders = pd.DataFrame(
             {
                 "unit": random.choice(frame.unit, 3),
-                "time": stamp(pd.Series(random.integers(1, 300, 3)) + 0.5),
-                "event": "failure",
+                "time": stamp(pd.Series(random.integers(-30, 300, 3)) + 0.5),
+                "event": random.choice(["failure", "repair", "maintenance"], 3),
             }
         )
         for night in NIGHTS:
@@ -85,7 +88,7 @@ def test_a_night_reads_only_new_files_and_keeps_a_bounded_state(run, model, seco
     *recent, settled = (
         Location(f"table/_state/{path}").read_buffer() for path in (*files.recent, *files.settled)
     )
-    assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [3 * 11, 3]
+    assert [Recent.from_bytes(content).rows.num_rows for content in recent] == [3 * (1 + 11), 3]
     assert len(Settled.from_bytes(settled).unit) == 3 and len(settled) < 6000
     first, second = (Path(path).parent for path in files.recent)
     assert Path(files.settled[0]).parent == first != second  # the first night's files were not written again

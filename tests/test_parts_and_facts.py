@@ -183,7 +183,9 @@ def test_age_at_start_helps_a_log_that_begins_in_mid_life(model, today):
         today.readings.time >= 0.8 * today.readings.groupby("unit").time.transform("max")
     ]
     units = (readings.groupby("unit").time.min() - 1).rename("age_at_start").reset_index()
+    counted = model.predict(readings)
+    readings = readings.assign(time=readings.time - readings.unit.map(units.set_index("unit").age_at_start))
     unknown, known = (model.predict(readings, units=given) for given in (None, units))
     truth = today.truth.rul.clip(upper=model.cap)
     assert (known.rul - truth).abs().mean() < 0.9 * (unknown.rul - truth).abs().mean()
-    assert known.age.tolist() == (known.time - 1).tolist()
+    assert known.age.tolist() == counted.age.tolist() == (counted.time - 1).tolist()

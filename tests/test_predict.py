@@ -89,9 +89,9 @@ def test_a_missing_setting_is_not_an_unseen_condition(model):
 
 def test_scoring_uses_the_current_life(model):
     old, new = simulate(1, 3, life=60).readings, simulate(1, 4, life=60).readings.head(20)
-    new = new.assign(time=new.time + 100)
+    alone, new = model.predict(new), new.assign(time=new.time + 100)
     events = pd.DataFrame({"unit": ["P-001"], "time": [90], "event": ["failure"]})
-    assert_same(model.predict(pd.concat([old, new]), events=events), model.predict(new))
+    assert_same(model.predict(pd.concat([old, new]), events=events), alone.drop(columns="time"))
     repaired = model.predict(old, events=events).iloc[0]
     assert repaired.status == "no_readings" and repaired.rul > 30
 

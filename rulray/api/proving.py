@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from rulray.api.model import Model, load_model
 from rulray.api.scoring import opened
 from rulray.api.training import TrainingCall
@@ -22,11 +20,11 @@ from rulray.pipelines import audit as auditing
 from rulray.pipelines import backtest as backtesting
 from rulray.pipelines import retrain as retraining
 from rulray.pipelines.opening import Data, Day, Place, as_date
-from rulray.readers.events import events_from_frame, read_events
+from rulray.readers.events import Orders, read_work_orders
 
 
 def backtest(
-    readings: Data, output: Place, events: Data | None = None, run_to_failure: bool = False,
+    readings: Data, output: Place, events: Orders | None = None, run_to_failure: bool = False,
     settings: Sequence[str] = (), *, start: Day, end: Day, every: float, horizon: float,
     retrain_every: float | None = None, threshold: float | None = None, failure_cost: float = 10.0,
     service_cost: float = 1.0, lead_time: float = 0.0, **options: Any,
@@ -48,7 +46,7 @@ def backtest(
 
 
 def audit(
-    table: Place, events: Data, *, start: Day = None, end: Day = None, horizon: float | None = None,
+    table: Place, events: Orders, *, start: Day = None, end: Day = None, horizon: float | None = None,
     threshold: float | None = None, failure_cost: float = 10.0, service_cost: float = 1.0, lead_time: float = 0.0,
     page: Place | None = None,
 ) -> dict[str, Any]:  # fmt: skip
@@ -71,10 +69,7 @@ def audit(
         check_threshold(published if threshold is None else threshold, costs),
     )
     layout = auditing.layout_of(record).inherited(history.clock.kind)
-    if isinstance(events, pd.DataFrame):
-        orders, name = events_from_frame(events, layout), "events"
-    else:
-        orders, name = read_events(Location(events), layout), str(events)
+    orders, name = read_work_orders(events, layout)
     result = dict(plain(auditing.audit(history, orders, name, alarm, costs)))
     if page:
         Location(page).write_bytes(backtest_page(f"Audit of {Location(table).name}", result))
@@ -82,7 +77,7 @@ def audit(
 
 
 def retrain(
-    model: Model | Place, readings: Data, events: Data | None = None, run_to_failure: bool = False, *,
+    model: Model | Place, readings: Data, events: Orders | None = None, run_to_failure: bool = False, *,
     address: str | None = None, device: str = "auto", units: Data | None = None, alarms: Data | None = None,
 ) -> dict[str, Any]:  # fmt: skip
     """Train a challenger with a saved model's settings, and put it in that model's place if it is better.

@@ -24,6 +24,7 @@ from rulray.pipelines import nightly as nights
 from rulray.pipelines import score as scoring
 from rulray.pipelines.opening import Data, Day, Place, as_date, open_readings, scratch_folder
 from rulray.pipelines.publishing import publish
+from rulray.readers.events import Orders
 from rulray.scoring import table as tables
 from rulray.scoring.latest import ScoringOptions
 from rulray.scoring.requirements import require_records
@@ -31,7 +32,7 @@ from rulray.scoring.scales import usual_horizon
 
 
 def score(
-    model: Model | Place, readings: Data, table: Place | None = None, *, events: Data | None = None,
+    model: Model | Place, readings: Data, table: Place | None = None, *, events: Orders | None = None,
     date: Day = None, horizon: float | None = None, explain: bool = False, stale_after: float | None = None,
     threshold: float | None = None, address: str | None = None, device: str = "auto",
     units: Data | None = None, alarms: Data | None = None, return_rows: bool = True,
@@ -53,7 +54,7 @@ def score(
 
 
 def nightly(
-    model: Model | Place, readings: Place, table: Place, *, events: Data | None = None, date: Day = None,
+    model: Model | Place, readings: Place, table: Place, *, events: Orders | None = None, date: Day = None,
     horizon: float | None = None, explain: bool = False, stale_after: float | None = None,
     threshold: float | None = None, address: str | None = None, device: str = "auto",
     units: Data | None = None, alarms: Data | None = None, return_rows: bool = True,
@@ -68,7 +69,7 @@ def nightly(
 
 
 def evaluate(
-    model: Model | Place, readings: Data, events: Data | None = None, run_to_failure: bool = False, *,
+    model: Model | Place, readings: Data, events: Orders | None = None, run_to_failure: bool = False, *,
     truth: Data | None = None, folds: int | None = None, horizon: float | None = None, failure_cost: float = 10.0,
     service_cost: float = 1.0, lead_time: float = 0.0, work: Place | None = None, address: str | None = None,
     units: Data | None = None, alarms: Data | None = None,
@@ -98,7 +99,7 @@ def evaluate(
 
 @contextlib.contextmanager
 def opened(
-    model: Model, readings: Data, events: Data | None, date: dt.date | None, address: str | None,
+    model: Model, readings: Data, events: Orders | None, date: dt.date | None, address: str | None,
     table: Place | None = None, units: Data | None = None, alarms: Data | None = None, whole: bool = True,
 ) -> Iterator[Fleet]:  # fmt: skip
     """The fleet as of `date` or tonight, with Ray running if it is large and will be read `whole`.

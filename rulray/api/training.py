@@ -34,6 +34,7 @@ from rulray.pipelines import train as training
 from rulray.pipelines.importing import Choices, import_fleet, with_limits
 from rulray.pipelines.opening import Data, Place, open_readings, scratch_folder
 from rulray.readers.config import make_layout
+from rulray.readers.events import Orders
 from rulray.readers.layout import OPTIONS, Layout
 from rulray.training.space import check_search
 from rulray.training.transfer import Adaptation, finetune_settings, frozen_parameters
@@ -54,7 +55,7 @@ class Running:
 
 
 def train(
-    readings: Data, events: Data | None = None, run_to_failure: bool = False, settings: Sequence[str] = (),
+    readings: Data, events: Orders | None = None, run_to_failure: bool = False, settings: Sequence[str] = (),
     **options: Any,
 ) -> Model:  # fmt: skip
     """Train and calibrate a model. One failure is enough; with none, it gives health and leaves RUL empty.
@@ -70,7 +71,7 @@ def train(
 
 
 def tune(
-    readings: Data, events: Data | None = None, run_to_failure: bool = False, settings: Sequence[str] = (), *,
+    readings: Data, events: Orders | None = None, run_to_failure: bool = False, settings: Sequence[str] = (), *,
     trials: int | None = None, minutes: float | None = None, search: dict[str, Any] | None = None, **options: Any,
 ) -> Model:  # fmt: skip
     """Search for better settings, and return the winner, calibrated. `search` is as the config file's table.
@@ -92,7 +93,7 @@ def tune(
 
 
 def finetune(
-    base: Model | Place, readings: Data, events: Data | None = None, run_to_failure: bool = False,
+    base: Model | Place, readings: Data, events: Orders | None = None, run_to_failure: bool = False,
     settings: Sequence[str] = (), *, freeze: str | Sequence[str] = (), new_head: bool = False, **options: Any,
 ) -> Model:  # fmt: skip
     """Adapt a model to a new fleet that has few failures. The base is never changed.
@@ -148,7 +149,7 @@ class TrainingCall:
 
     @contextlib.contextmanager
     def imported(
-        self, readings: Data, events: Data | None, claim: Callable[[Location], None], needs_ray: bool
+        self, readings: Data, events: Orders | None, claim: Callable[[Location], None], needs_ray: bool
     ) -> Iterator[tuple[Fleet, Location]]:
         """The fleet and the folder for working files, with Ray running if it is needed. `claim` vets the output."""
         output = Location(self.running.output) if self.running.output else None
@@ -187,7 +188,7 @@ class TrainingCall:
             yield fleet, Location(f"{output}.work") if output else scratch / "work"
 
     def run(
-        self, readings: Data, events: Data | None, job: Callable[[Fleet, Location], model.TrainedModel],
+        self, readings: Data, events: Orders | None, job: Callable[[Fleet, Location], model.TrainedModel],
         needs_ray: bool = False,
     ) -> Model:  # fmt: skip
         with self.imported(readings, events, store.claim, needs_ray) as (fleet, work):

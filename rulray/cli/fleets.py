@@ -14,7 +14,9 @@ from rulray.readers.layout import Layout
 
 @options.with_reading_flags
 def import_(
-    source: Annotated[str, typer.Argument(help="A file, a folder or a glob: CSV, TSV, Excel or Parquet.")],
+    source: Annotated[
+        str, typer.Argument(help="A file, a folder or a glob: CSV, TSV, Excel, Parquet or JSON lines.")
+    ],
     fleet: Annotated[str, typer.Argument(help="The folder to write.")],
     settings: Annotated[
         str | None, typer.Option(help="Columns that set the operating condition: A,B.")
@@ -32,6 +34,9 @@ def import_(
     ignore: Annotated[str | None, typer.Option(help="Columns to leave out: A,B.")] = None,
     running: Annotated[
         str | None, typer.Option(help="A column that is 0 or off while a unit is idle.")
+    ] = None,
+    meter: Annotated[
+        str | None, typer.Option(help="An hour meter or odometer beside the dates, which gives age and RUL.")
     ] = None,
     always_running: Annotated[
         bool, typer.Option("--always-running", help="Gaps in timestamps use up life.")
@@ -55,7 +60,7 @@ def import_(
     logs = open_fleet(source, layout, events)
     logs = replace(logs, **read_records(units, alarms, logs.layout))
     columns = (options.names(settings), options.names(sensors), options.names(ignore), running)
-    choices = Choices(*columns, run_to_failure, resample, rul_unit, always_running, tuple(limit or ()))
+    choices = Choices(*columns, run_to_failure, resample, rul_unit, always_running, tuple(limit or ()), meter)
     with connect(address, logs.size >= ON_RAY_FROM):
         summary = import_fleet(logs, Location(fleet), choices)
     options.answer({"fleet": fleet, **summary}, describe(fleet, summary), as_json)

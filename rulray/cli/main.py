@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import signal
 import sys
 import warnings
+from collections import Counter
 
 import typer
 
@@ -45,6 +47,7 @@ for command in (
 def run(arguments: list[str]) -> int:
     """One command; returns its exit status. RULRAY_DEBUG=1 shows tracebacks."""
     try:
+        _refuse_repeats(arguments)
         with showing_progress():
             app(arguments, prog_name="rulray")
     except SystemExit as stop:
@@ -55,6 +58,18 @@ def run(arguments: list[str]) -> int:
         print(f"error: {_explain(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _refuse_repeats(arguments: list[str]) -> None:
+    """Of a flag that takes one value, the parser would silently keep the last."""
+    given = Counter(word.partition("=")[0] for word in arguments if word.startswith("--"))
+    if repeated := {flag for flag, count in given.items() if count > 1}:
+        command = getattr(typer.main.get_command(app), "commands", {}).get(arguments[0])
+        for option in command.params if command else ():
+            if (flags := repeated.intersection(option.opts)) and not (option.multiple or option.is_flag):
+                raise RulrayError(
+                    f"{flags.pop()} is given more than once, and takes one value. Give it once."
+                )
 
 
 def _explain(error: Exception) -> str:
@@ -71,6 +86,8 @@ def main(*command: str) -> None:
     """`command` goes before the program's arguments."""
     if not os.environ.get("RULRAY_DEBUG"):
         warnings.simplefilter("ignore")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="replace")
     # So that being told to stop also stops the private Ray.
     for number in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
         if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a hang-up stays ignored

@@ -40,7 +40,10 @@ Date = Annotated[
     typer.Option(formats=["%Y-%m-%d"], help="Take the fleet as it was at the end of this day."),
 ]
 Events = Annotated[
-    str | None, typer.Option(help="Work orders: columns unit, time, event; optionally component and mode.")
+    list[str] | None,
+    typer.Option(
+        help="Work orders: columns unit, time, event; optionally component and mode. Can be repeated."
+    ),
 ]
 Units = Annotated[str | None, typer.Option(help="Facts about each unit, such as its make or age_at_start.")]
 Alarms = Annotated[str | None, typer.Option(help="Error codes: columns unit, time, code.")]
@@ -65,6 +68,7 @@ READING_FLAGS = {
     "failure_column": "A column of the log that is 1 where a unit failed.",
     "event_columns": "The work orders' own column names, e.g. unit=ASSET,time=FINISHED,event=TYPE.",
     "event_codes": "The work orders' own codes, e.g. 'CM=failure,PM=maintenance,*=ignore'.",
+    "reduce": "How the rows of one cycle make one reading: mean, min, max, first or last.",
     "config": "A TOML file that holds these flags under [files].",
 }
 

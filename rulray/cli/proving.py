@@ -54,7 +54,9 @@ def backtest(
 
 def audit(
     table: Annotated[str, typer.Argument(help="A RUL table.")],
-    events: Annotated[str, typer.Option(help="Work orders: columns unit, time, event.")],
+    events: Annotated[
+        list[str], typer.Option(help="Work orders: columns unit, time, event. Can be repeated.")
+    ],
     start: Annotated[dt.datetime | None, FROM] = None,
     end: Annotated[dt.datetime | None, TO] = None,
     horizon: Annotated[float | None, typer.Option(help=f"{HORIZON} (default: the table's).")] = None,

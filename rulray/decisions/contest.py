@@ -9,11 +9,12 @@ import pandas as pd
 
 from rulray.decisions.predictions import RISKS, risks_in
 from rulray.fleet.lives import Lives
-from rulray.models.judge import LEAST_GAIN, Outcomes
+from rulray.models.judge import Outcomes
 from rulray.models.model import TrainedModel
 from rulray.scoring.latest import readings_at_once
 
 READINGS_A_LIFE = 40
+WORTH_A_CHANGE = 0.05  # of the log loss
 
 
 def risks_of(model: TrainedModel, lives: Lives, horizons: np.ndarray) -> pd.DataFrame:
@@ -36,7 +37,7 @@ def risks_of(model: TrainedModel, lives: Lives, horizons: np.ndarray) -> pd.Data
 
 
 def contest(current: pd.DataFrame, challenger: pd.DataFrame, horizons: np.ndarray) -> dict[str, Any]:
-    """Both are from `risks_of`. The challenger is better if its log loss is surely lower by more than LEAST_GAIN."""
+    """Both are from `risks_of`. The challenger is better if its log loss is surely lower by more than WORTH_A_CHANGE."""
     both = current.merge(challenger, on=["unit", "component", "time"], suffixes=("", " new"))
     outcomes = Outcomes.from_frame(both.assign(life=both.groupby(["component", "life"]).ngroup()))
     old, new = both[RISKS].to_numpy(), both[[f"{name} new" for name in RISKS]].to_numpy()
@@ -49,5 +50,5 @@ def contest(current: pd.DataFrame, challenger: pd.DataFrame, horizons: np.ndarra
             "challenger": outcomes.log_loss(new, horizons),
         },
         "gain": gain._asdict(),
-        "better": gain.low > LEAST_GAIN,
+        "better": gain.low > WORTH_A_CHANGE,
     }

@@ -18,7 +18,7 @@ SAMPLE_VALUES = 2_000_000
 
 @dataclass(frozen=True)
 class Survey:
-    # unit, component, failed, readings, entry, span and after (steps), start and stop; no blank lives.
+    # unit, component, failed, renewed, current, readings, entry, span, after (in steps), start and stop
     lives: pd.DataFrame
     sample: Lives  # runs cut from lives; their `age` and `remaining` are those of the whole life
 
@@ -49,6 +49,8 @@ def survey(lives: Lives, columns: Columns, share: float = 1.0) -> Survey:
             "component": pd.array(lives.component, dtype="str"),
             "failed": lives.failed,
             "entry": np.nan_to_num(lives.entry),
+            "renewed": lives.began > -np.inf,
+            "current": lives.current,
             "readings": lives.lengths,
             "span": lives.span,
             "after": lives.after,

@@ -19,6 +19,20 @@ TIME_WORDS = {"number": "numbers", "local": "timestamps without a zone", "zoned"
 
 
 @dataclass(frozen=True)
+class Meter:
+    """An hour meter or an odometer beside the dates. A step of life is what it gains in a step at the fleet's pace."""
+
+    name: str
+    pace: float  # its mean gain in a step of time
+    fastest: float  # times that; a greater gain is a slip of the pen, or another meter
+
+    def use(self, gain: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Steps of life over so many `steps` of time. Where its `gain` cannot be true, the fleet's pace holds."""
+        used = gain / self.pace
+        return np.where((used >= 0) & (used <= self.fastest * np.maximum(steps, 1)), used, steps)
+
+
+@dataclass(frozen=True)
 class Clock:
     """Lengths are in the time column's own measure: its numbers, or microseconds."""
 
@@ -27,6 +41,14 @@ class Clock:
     unit: float = 1.0  # the unit of time in which users give and get RUL
     resample: bool = False  # readings are averaged within each step
     idle_after: float | None = None  # a gap of more steps than this is idle, and counts as one step
+    outage_after: float | None = None  # but one of more steps than this is the logger's, and the unit ran on
+    meter: Meter | None = (
+        None  # `unit` is then the time in which it gains one unit of RUL at the fleet's pace
+    )
+    busy: float = 1.0  # the share of the time that the fleet's units are in use
+    origin: float | None = None  # what a new unit's counter or meter reads; None if that says nothing of age
+    oldest: float | None = None  # steps; a counter that reads more has run on through an earlier life
+    repeat_within: float = 0.0  # a failure so soon after another is the same one
 
     @property
     def has_dates(self) -> bool:
@@ -38,6 +60,9 @@ class Clock:
 
     @property
     def unit_name(self) -> str:
+        if self.meter:
+            size = round(self.meter.pace / self.units_per_step, 6)
+            return self.meter.name if size == 1 else f"steps of {size:g} {self.meter.name}"
         if not self.has_dates and self.unit == 1 != self.step:
             return "time units"  # the column's own, whatever they are
         return self.spell(self.unit)
@@ -56,11 +81,17 @@ class Clock:
     def use(self, gap: np.ndarray) -> np.ndarray:
         """Steps of life used over each gap of time."""
         steps = gap / self.step
-        return steps if self.idle_after is None else np.where(steps > self.idle_after, 1.0, steps)
+        if self.idle_after is None:
+            return steps
+        unusual = steps > (self.outage_after or np.inf)
+        return np.where(unusual, self.busy * steps, np.where(steps > self.idle_after, 1.0, steps))
 
     def duty(self, age: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
-        """The share of the time `elapsed` that a unit was in use, if it aged so many steps in it."""
-        return np.minimum((age + 1) / (elapsed / self.step + 1), 1)
+        """The share of the time `elapsed` that a unit was in use, if it aged so many steps in it.
+
+        With a meter, that is its pace over the fleet's.
+        """
+        return np.minimum((age + 1) / (elapsed / self.step + 1), np.inf if self.meter else 1)
 
     def to_arrow(self, time: np.ndarray) -> pa.Array:
         """Times as users see them; NaN becomes null."""

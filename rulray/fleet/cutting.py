@@ -12,15 +12,16 @@ from rulray.core.errors import RulrayError
 from rulray.core.searching import count_up_to
 from rulray.fleet.clock import DAY, Clock, Night
 from rulray.fleet.events import NO_EVENTS, Events
-from rulray.fleet.failures import Limit, with_failures
+from rulray.fleet.failures import Limit, around_changes, with_failures
 from rulray.fleet.lives import Lives, offsets_of
+from rulray.fleet.readings import Tidying
 from rulray.fleet.records import NO_RECORDS, Records
 from rulray.fleet.resets import count_resets, unwind
-from rulray.fleet.rows import Columns, unit_codes
-from rulray.readers.logs import FAILED
+from rulray.fleet.rows import Columns, sort_order, unit_codes
+from rulray.fleet.slips import dated_wrongly
+from rulray.readers.logs import DOWN, FAILED
 
 MAX_ROWS_PER_UNIT = 20_000_000
-SLIP = 300 * DAY
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,14 @@ class Cutter:
             for name in self.columns.components
         ]
 
-    @property
-    def dates_entry(self) -> bool:
-        """Whether something may tell how old a unit or a part was at its first row."""
-        return self.records.has_ages or bool(self.columns.components)
-
     def cut(self, rows: pa.Table) -> Lives:
         """`rows` must hold whole units. Each unit, or each part of it, has a current life, even if that is blank."""
         parts = [cutter._cut(rows) for cutter in self.each_part]
         return parts[0] if len(parts) == 1 else Lives.join(parts)
 
     def _cut(self, rows: pa.Table) -> Lives:
-        rows, hidden_until, unused = self._visible(rows if self.night else self._without_slips(rows))
+        wrong = dated_wrongly(rows, self.clock, future=not self.night)  # a night hides the future itself
+        rows, hidden_until, unused = self._visible(rows if wrong is None else rows.filter(~wrong))
         names, code = unit_codes(rows)
         time = rows["time"].to_numpy()
         row = sort_order(code, time)
@@ -65,16 +62,25 @@ class Cutter:
             time, events = unwind(names, code, time, resets, events, self.clock.step, self.run_to_failure)
             row = sort_order(code, time)
         code, time = code[row], time[row]
-        events = self._with_logged_failures(events, rows, row, names, code, time)
         ends = np.searchsorted(code, np.arange(len(names)), side="right")
+        if FAILED in rows.column_names:
+            flags = rows[FAILED].to_numpy()
+            events, unused = (
+                with_failures(events, names, code, time, flags[row]),
+                (flags == DOWN) | (False if unused is None else unused),
+            )
+        if self.limits:
+            life_unit, life, down, _ = self._at_limits(events, rows, row, names, code, time)
+            if self.limits[0].ongoing:  # since the unit's last sound reading, or its last work order
+                run = np.cumsum(np.append(0, (np.diff(life) != 0) | (down[1:] != down[:-1])))
+                down &= (run != run[ends - 1][code]) | (life != np.searchsorted(life_unit, code, "right") - 1)
+            events = with_failures(events, names[life_unit], life, time, down)
         check_lengths(names, np.diff(ends, prepend=0))
         first_seen, last_seen = time[ends - np.diff(ends, prepend=0)], time[ends - 1]
         last_day = _first_arrival(rows, row, code, time == last_seen[code], len(names))
 
         # Unit u's lives are numbered on from u + the number of events of earlier units.
-        event_code, events = events.of_units(names)
-        known = events.known(last_seen[event_code], self.clock, self.night)
-        event_code, events = event_code[known], events.select(known)
+        event_code, events = events.endings(names, last_seen, self.clock, self.night)
         life_unit = np.repeat(np.arange(len(names)), np.bincount(event_code, minlength=len(names)) + 1)
         ended = event_code + np.arange(len(event_code))
         began, end = np.full(len(life_unit), -np.inf), np.full(len(life_unit), np.nan)
@@ -86,6 +92,11 @@ class Cutter:
         failed[ended] = events.failed
         mode = np.full(len(life_unit), "", object)
         mode[ended] = events.mode
+
+        repaired = np.zeros(len(life_unit), bool)
+        repaired[ended + 1] = events.repair
+        at_first = self._ages_at_first_row(rows, names, row[ends - np.diff(ends, prepend=0)])
+        entry = self._entry(began, repaired, first_seen[life_unit], at_first[life_unit])
 
         life, last_row = code, np.full(len(life_unit), -np.inf)
         unused = None if unused is None else unused[row]
@@ -100,7 +111,7 @@ class Cutter:
 
         given = set(rows.column_names)
         values = {name: rows[name].to_numpy() for name in self.columns.names if name in given}
-        readings = _Readings(life, time, row, np.zeros(len(row), bool), values)
+        readings = Tidying(life, time, row, np.zeros(len(row), bool), values)
         readings.merge_repeats()
         if self.clock.resample:
             readings.resample(self.clock.slot(readings.time), self.columns.categories)
@@ -111,7 +122,7 @@ class Cutter:
         stopped_by[ended + 1] = np.where(blank[ended + 1], events.kinds, stopped_by[ended + 1])
         kept = (lengths > 0) | blank
         offsets = offsets_of((lengths + blank)[kept])
-        age, last = self._ages(readings.time, offsets), offsets[1:] - 1
+        age, last = self._ages(readings, offsets), offsets[1:] - 1
         gap = np.nan_to_num(end[kept] - readings.time[last])
         if (
             self.clock.has_dates
@@ -126,7 +137,7 @@ class Cutter:
             component=np.full(kept.sum(), self.component, object),
             failed=(failed & ~blank)[kept],
             mode=mode[kept],
-            entry=self._entry(names[life_unit], first_seen[life_unit] - began)[kept],
+            entry=entry[kept],
             after=np.maximum(self.clock.use(gap), ran_on * duty * gap / self.clock.step),
             current=current[kept],
             blank=blank[kept],
@@ -144,13 +155,32 @@ class Cutter:
             records=self.records,
         )
 
-    def _entry(self, unit: np.ndarray, unlogged: np.ndarray) -> np.ndarray:
-        """[lives] `unlogged` is the time from the event before each life to its unit's first row."""
-        if not self.dates_entry:
-            return np.full(len(unit), np.nan)
-        given = self.records.ages_at_start(unit) / self.clock.units_per_step
-        since = np.where(np.isinf(unlogged), np.nan, np.maximum(unlogged / self.clock.step - 1, 0))
-        return np.where(unlogged > 0, np.fmin(given, since), 0 if self.records.has_ages else np.nan)
+    def _ages_at_first_row(self, rows: pa.Table, names: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """[units] steps, by `age_at_start` or else by the counter; NaN if neither says. `first` indexes the rows."""
+        clock, counter = self.clock, self.columns.meter or "time"
+        given = self.records.ages_at_start(names) / clock.units_per_step
+        if clock.origin is None or counter not in rows.column_names or (clock.meter and counter == "time"):
+            return given
+        counted = (rows[counter].to_numpy()[first] - clock.origin) / (
+            clock.meter.pace if clock.meter else clock.step
+        )
+        believed = np.isnan(given) & (counted >= 1) & (counted <= (clock.oldest or np.inf))
+        return np.where(believed, counted, given)
+
+    def _entry(
+        self, began: np.ndarray, repaired: np.ndarray, first_seen: np.ndarray, at_first: np.ndarray
+    ) -> np.ndarray:
+        """[lives] steps of use before each one's first reading. A life that follows a repair goes on from the last."""
+        renewed = began[np.maximum.accumulate(np.where(repaired, 0, np.arange(len(began))))]
+        start, step, busy = np.maximum(began, first_seen), self.clock.step, self.clock.busy
+        # The first reading after an event comes up to a step later, and has the age 0 if that renewed the unit.
+        due = np.ceil((start - renewed) / step * (1 - 1e-14)) - ~repaired
+        since = np.where(np.isinf(renewed), np.nan, busy * np.maximum(due, 0))
+        logged = busy * (np.floor((start - first_seen) / step) + (began >= first_seen))
+        # Where nothing says how old a unit was at its first row, it is at least as old as its log.
+        by_first_row = np.where(np.isinf(renewed) & repaired, np.nan_to_num(at_first), at_first) + logged
+        entry = np.where(renewed < first_seen, np.fmin(by_first_row, since), since)
+        return np.where((entry == 0) & (renewed >= first_seen) & (not self.records.has_ages), np.nan, entry)
 
     def resets(
         self, rows: pa.Table, names: np.ndarray, code: np.ndarray, order: np.ndarray
@@ -160,7 +190,7 @@ class Cutter:
             return None
         return count_resets(rows, names, code, order, self.columns.sensors, self.events)
 
-    def _with_logged_failures(
+    def _at_limits(
         self,
         events: Events,
         rows: pa.Table,
@@ -168,37 +198,52 @@ class Cutter:
         names: np.ndarray,
         code: np.ndarray,
         time: np.ndarray,
-    ) -> Events:
-        """`code` and `time` are in the order `row`."""
-        if FAILED in rows.column_names:
-            events = with_failures(events, names, code, time, rows[FAILED].to_numpy()[row] == 1)
-        limits = [limit for limit in self.limits if limit.sensor in rows.column_names]
-        if not limits:
-            return events
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Of the lives between `events`, each one's unit; and for each row in the order `row`, its life, whether a
+        limit has the unit down, and whether the row takes part in deciding that."""
         event_code, known = events.of_units(names)
         life = code + count_up_to(event_code, known.time, code, time, inclusive=False)
-        life_unit = np.repeat(names, np.bincount(event_code, minlength=len(names)) + 1)
-        idle, down = self.columns.idle(rows), np.zeros(len(row), bool)
-        for limit in limits:
+        life_unit = np.repeat(np.arange(len(names)), np.bincount(event_code, minlength=len(names)) + 1)
+        idle, (down, deciding) = self.columns.idle(rows), np.zeros((2, len(row)), bool)
+        for limit in (limit for limit in self.limits if limit.sensor in rows.column_names):
             values = rows[limit.sensor].to_numpy()
-            down |= limit.passed(life, (values if idle is None else np.where(idle, np.nan, values))[row])
-        return with_failures(events, life_unit, life, time, down)
+            values = (values if idle is None else np.where(idle, np.nan, values))[row]
+            down |= limit.passed(life, values)
+            read = np.flatnonzero(np.isfinite(values))
+            early = np.arange(len(read)) - np.searchsorted(life[read], life[read]) < 3
+            deciding[read] |= early | around_changes(limit.beyond(values[read]) >= 0, life[read])
+        return life_unit, life, down, deciding | around_changes(down, code)
 
-    def _without_slips(self, rows: pa.Table) -> pa.Table:
-        """Rows dated in the future, and long after the unit's others, have a wrong year. A night hides them itself."""
-        time = rows["time"].to_numpy()
-        tomorrow = Night.tonight().last_seen.end(self.clock)
-        if time.max(initial=-np.inf) < tomorrow:
-            return rows
-        code = unit_codes(rows)[1]
-        order = sort_order(code, time)
-        code, time = code[order], time[order]
-        leaps = (
-            (np.diff(time) > max(SLIP, 10 * self.clock.step)) & (np.diff(code) == 0) & (time[1:] >= tomorrow)
-        )
-        since = np.full(code.max() + 1, np.inf)
-        np.minimum.at(since, code[1:][leaps], time[1:][leaps])
-        return rows.take(np.sort(order[time < since[code]]))
+    def deciding(self, rows: pa.Table) -> np.ndarray:
+        """[rows] the few that say how old each unit was at first, and where the log itself ends its lives."""
+        (names, code), time = unit_codes(rows), rows["time"].to_numpy()
+        row, wrong = sort_order(code, time), dated_wrongly(rows, self.clock, future=False)
+        row = row if wrong is None else row[~wrong[row]]
+        code, time, events = code[row], time[row], self.events
+        needed = np.diff(code, prepend=-1) != 0
+        if FAILED in rows.column_names:
+            flags = np.nan_to_num(rows[FAILED].to_numpy()[row])
+            events, needed = (
+                with_failures(events, names, code, time, flags),
+                needed | around_changes(flags, code),
+            )
+        if self.limits:
+            needed |= self._at_limits(events, rows, row, names, code, time)[3]
+        mask = np.zeros(len(rows), bool)
+        mask[row[needed]] = True
+        return mask
+
+    def _ages(self, readings: Tidying, offsets: np.ndarray) -> np.ndarray:
+        clock, first, lengths = self.clock, offsets[:-1], np.diff(offsets)
+        slot = clock.slot(readings.time)
+        if clock.idle_after is None and not clock.meter:
+            return (slot - np.repeat(slot[first], lengths)) / clock.step
+        use = clock.use(np.diff(slot, prepend=slot[:1]))
+        if clock.meter:
+            use = clock.meter.use(np.diff(readings.values(clock.meter.name), prepend=0), use)
+        use[first] = 0
+        total = np.cumsum(use)
+        return total - np.repeat(total[first], lengths)
 
     def _visible(self, rows: pa.Table) -> tuple[pa.Table, dict[str, float], np.ndarray | None]:
         """The rows up to the night, each unit's latest time beyond it, and which of the rows give no reading."""
@@ -217,33 +262,6 @@ class Cutter:
             unused if idle is None else unused | idle,
         )
 
-    def _ages(self, time: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        slot, first, lengths = self.clock.slot(time), offsets[:-1], np.diff(offsets)
-        if self.clock.idle_after is None:
-            return (slot - np.repeat(slot[first], lengths)) / self.clock.step
-        use = self.clock.use(np.diff(slot, prepend=slot[:1]))
-        use[first] = 0
-        total = np.cumsum(use)
-        return total - np.repeat(total[first], lengths)
-
-
-def sort_order(code: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Indices that sort by unit, then time. Files mostly come sorted, or a day at a time."""
-    next_unit = np.diff(code)
-    if (next_unit >= 0).all():
-        if ((next_unit > 0) | (time[1:] >= time[:-1])).all():
-            return np.arange(len(code))
-    else:
-        order = np.argsort(code.astype(np.min_scalar_type(code.max())), kind="stable")
-        if ((np.diff(code[order]) > 0) | (np.diff(time[order]) >= 0)).all():
-            return order
-    return np.lexsort((time, code))
-
-
-def differ(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The same value can come once as float32 and once as float64."""
-    return np.asarray(high - low > 2.4e-7 * np.abs(high))
-
 
 def check_lengths(names: np.ndarray, lengths: np.ndarray) -> None:
     if lengths.max(initial=0) > MAX_ROWS_PER_UNIT:
@@ -261,73 +279,3 @@ def _first_arrival(
     if "_day" in rows.column_names:
         np.fmin.at(day, code[latest], rows["_day"].to_numpy()[row[latest]])
     return day
-
-
-@dataclass
-class _Readings:
-    life: np.ndarray
-    time: np.ndarray
-    row: np.ndarray
-    conflict: np.ndarray
-    columns: dict[str, np.ndarray]
-
-    def _groups(self, slot: np.ndarray) -> np.ndarray:
-        new = np.ones(len(slot), bool)
-        new[1:] = (self.life[1:] != self.life[:-1]) | (slot[1:] != slot[:-1])
-        return new
-
-    def _collapse(self, starts: np.ndarray) -> None:
-        last = np.append(starts[1:], len(self.time)) - 1
-        self.life, self.time, self.row = self.life[starts], self.time[last], np.arange(len(starts))
-
-    def merge_repeats(self) -> None:
-        """Rows of one time fill each other's gaps. A value on which they disagree counts as missing."""
-        new = self._groups(self.time)
-        if new.all():
-            return
-        starts = np.flatnonzero(new)
-        repeats = np.flatnonzero(~new)
-        group = (np.cumsum(new) - 1)[repeats]
-        self.conflict = np.zeros(len(starts), bool)
-        for name, column in self.columns.items():
-            low, again = column[self.row[starts]], column[self.row[repeats]]
-            high = low.copy()
-            np.fmin.at(low, group, again)
-            np.fmax.at(high, group, again)
-            disputed = differ(low, high)
-            self.conflict |= disputed
-            self.columns[name] = np.where(disputed, np.nan, low)
-        self._collapse(starts)
-
-    def resample(self, slot: np.ndarray, categories: tuple[str, ...]) -> None:
-        """One reading a step: the mean, or a category's last value, at the time of the step's last row."""
-        new = self._groups(slot)
-        if new.all():
-            return
-        starts = np.flatnonzero(new)
-        for name, column in self.columns.items():
-            values = column[self.row]
-            present = ~np.isnan(values)
-            if name in categories:
-                latest = np.maximum.reduceat(np.where(present, np.arange(len(values)), -1), starts)
-                self.columns[name] = np.where(latest < 0, np.nan, values[latest])
-            else:
-                count = np.add.reduceat(present, starts, dtype=float)
-                total = np.add.reduceat(np.where(present, values, 0), starts)
-                self.columns[name] = total / np.where(count > 0, count, np.nan)
-        self.conflict = np.logical_or.reduceat(self.conflict, starts)
-        self._collapse(starts)
-
-    def lack(self, name: str | None) -> np.ndarray:
-        """[readings] whether each has no value in that column, if one is named."""
-        if name is None:
-            return np.zeros(len(self.row), bool)
-        return (self.row >= 0) & np.isnan(
-            np.append(self.columns.get(name, ()), np.nan).take(self.row, mode="clip")
-        )
-
-    def insert_blanks(self, lives: np.ndarray, time: np.ndarray) -> None:
-        if len(lives):
-            at = np.searchsorted(self.life, lives)
-            self.life, self.time = np.insert(self.life, at, lives), np.insert(self.time, at, time)
-            self.row, self.conflict = np.insert(self.row, at, -1), np.insert(self.conflict, at, False)

@@ -14,6 +14,10 @@ from rulray.fleet.clock import DAY, TIME_WORDS, Clock, Night, time_kind, time_va
 MOST_COMPONENTS = 32
 
 
+class OtherClockError(RulrayError):
+    """Records are not timed as the readings are."""
+
+
 @dataclass(frozen=True)
 class Events:
     """[events]. Readings after `time`, up to and including `resume`, belong to no life."""
@@ -25,6 +29,7 @@ class Events:
     retired: np.ndarray  # the unit left the fleet
     component: np.ndarray  # the part that it renews; empty for all of them
     mode: np.ndarray  # how it failed; empty if that is not known
+    repair: np.ndarray  # a failure that was mended, and renewed nothing
 
     @property
     def kinds(self) -> np.ndarray:
@@ -33,8 +38,11 @@ class Events:
     @classmethod
     def from_table(cls, table: pa.Table, clock: Clock, timezone: str | None, where: object) -> Events:
         time, resume = record_times(table, clock, timezone, where, "events")
-        retired = (
-            table["retired"].to_numpy() if "retired" in table.column_names else np.zeros(len(time), bool)
+        retired, repair = (
+            table[name].fill_null(False).to_numpy()
+            if name in table.column_names
+            else np.zeros(len(time), bool)
+            for name in ("retired", "repair")
         )
         return cls(
             table["unit"].to_numpy(),
@@ -44,6 +52,7 @@ class Events:
             retired,
             _names(table, "component"),
             _names(table, "mode"),
+            repair,
         )
 
     def of_component(self, name: str) -> Events:
@@ -64,7 +73,28 @@ class Events:
             (np.diff(code[order], prepend=-1) != 0) | (np.diff(self.time[order], prepend=0) != 0)
         )
         retired = np.logical_or.reduceat(self.retired[order], first)
-        return code[order[first]], replace(self.select(order[first]), retired=retired)
+        repair = np.logical_and.reduceat(self.repair[order], first)
+        return code[order[first]], replace(self.select(order[first]), retired=retired, repair=repair)
+
+    def endings(
+        self, names: np.ndarray, last_seen: np.ndarray, clock: Clock, night: Night | None
+    ) -> tuple[np.ndarray, Events]:
+        """As `of_units`, those that have ended a life by `night`. `last_seen` [names] is each unit's latest row.
+
+        A failure that was entered twice counts once, and the unit is taken to have been down until the second.
+        """
+        code, events = self.of_units(names)
+        known = events.known(last_seen[code], clock, night)
+        code, events = code[known], events.select(known)
+        again = events.failed[1:] & events.failed[:-1] & (np.diff(code) == 0)
+        again &= events.resume[1:] - events.resume[:-1] <= clock.repeat_within
+        if not (clock.repeat_within and again.any()):
+            return code, events
+        first, last = np.flatnonzero(np.append(True, ~again)), np.flatnonzero(np.append(~again, True))
+        repair = np.logical_and.reduceat(events.repair, first)
+        return code[first], replace(
+            events.select(first), resume=events.resume[last], retired=events.retired[last], repair=repair
+        )
 
     def known(self, last_seen: np.ndarray, clock: Clock, night: Night | None) -> np.ndarray:
         """[events] whether it has happened by `night`, given the time of each one's unit's latest row.
@@ -82,36 +112,37 @@ class Events:
 
     def plus(self, unit: np.ndarray, time: np.ndarray, resume: np.ndarray, failed: bool) -> Events:
         """With more events, which the log itself records."""
-        unnamed = np.full(len(unit), "", object)
-        more = Events(
-            unit, time, resume, np.full(len(unit), failed), np.zeros(len(unit), bool), unnamed, unnamed
-        )
+        unnamed, no = np.full(len(unit), "", object), np.zeros(len(unit), bool)
+        more = Events(unit, time, resume, np.full(len(unit), failed), no, unnamed, unnamed, no)
         return Events(*(np.concatenate(both) for both in zip(vars(self).values(), vars(more).values())))
 
     def select(self, which: np.ndarray) -> Events:
         return Events(*(values[which] for values in vars(self).values()))
 
 
-NO_EVENTS = Events(*(np.empty(0, kind) for kind in (object, float, float, bool, bool, object, object)))
+NO_EVENTS = Events(*(np.empty(0, kind) for kind in (object, float, float, bool, bool, object, object, bool)))
 
 
 def record_times(
     table: pa.Table, clock: Clock, timezone: str | None, where: object, what: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The earliest and the latest time that each row can mean. They differ if the table has dates alone."""
+    """The earliest and the latest time that each row can mean. They differ for a row with a date alone."""
     kind = time_kind(table["time"].type)
     if kind != clock.kind and table.num_rows:
         zones = "number" not in (kind, clock.kind)
         remedy = "Name their zone with --timezone." if zones else "Give both on the same clock."
-        raise RulrayError(
+        if clock.kind == "number":
+            remedy += " If the readings have dates too, give those as --time and the counter as --meter."
+        raise OtherClockError(
             f"{where}: {what} are timed in {TIME_WORDS[kind]}, and readings in {TIME_WORDS[clock.kind]}. {remedy}"
         )
     time = time_values(table["time"]).to_numpy()
     if clock.has_dates and table.num_rows:
         stamps = pd.DatetimeIndex(table["time"].to_pandas())
         local = stamps.tz_convert(timezone).tz_localize(None) if kind == "zoned" else stamps
-        if (local == local.normalize()).all():
-            return time, time + DAY - 1
+        dated = np.asarray(local == local.normalize())
+        # Alarms are stamped by a machine, and some of those do come at midnight.
+        return time, time + (DAY - 1) * (dated & (what == "events" or dated.mean() > 0.5))
     return time, time
 
 

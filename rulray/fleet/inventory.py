@@ -35,6 +35,7 @@ class Inventory:
     texts: Counter[str] = field(default_factory=Counter)
     varied: set[str] = field(default_factory=set)  # some file has too many numbers there for a category
     not_flags: set[str] = field(default_factory=set)  # named like a failure column, but not 0 or 1
+    states: set[str] = field(default_factory=set)  # columns of a few words, among them one for a failure
     kinds: dict[str, str] = field(default_factory=dict)  # a file for each kind of time met
     # By a note's words and what it counts, if anything: its first file, its number of files, and its tally.
     notes: dict[tuple[str, str], tuple[str, int, int]] = field(default_factory=dict)
@@ -74,6 +75,13 @@ class Inventory:
             else:
                 one.texts[lower] += len(column) - column.null_count
                 is_flag = key(name) in FAILURE_NAMES and _are_flags(column)
+                words = pc.utf8_lower(pc.unique(column))
+                if (
+                    not is_flag
+                    and len(words) < 10
+                    and pc.is_in(words, pa.array(["broken", "failed"])).true_count
+                ):
+                    one.states.add(name)
             if key(name) in FAILURE_NAMES and not is_flag:
                 one.not_flags.add(lower)
         self.add(one)
@@ -84,6 +92,7 @@ class Inventory:
         self.texts.update(other.texts)
         self.markers = bounded(self.markers + other.markers) if other.markers else self.markers
         self.varied |= other.varied
+        self.states |= other.states
         self.not_flags |= other.not_flags
         self.kinds = other.kinds | self.kinds
         for note, (file, files, tally) in other.notes.items():
@@ -161,14 +170,22 @@ class Inventory:
         return tuple(self.spelling[key] for key in mostly_text if key not in self.varied)
 
     def roles(
-        self, settings: Sequence[str], sensors: Sequence[str], ignore: Sequence[str], running: str | None
+        self,
+        settings: Sequence[str],
+        sensors: Sequence[str],
+        ignore: Sequence[str],
+        running: str | None,
+        meter: str | None = None,
     ) -> tuple[Columns, dict[str, str]]:
         """The roles, and why each column that has none is left out."""
         settings, sensors = self.named(settings, "--settings"), self.named(sensors, "--sensors")
         ignore, state = self.named(ignore, "--ignore"), self.named([running] if running else [], "--running")
+        counter = self.named([meter] if meter else [], "--meter")
+        if set(counter) & set(self.text_columns):
+            raise RulrayError(f"--meter: {meter} holds text. Name the column of running hours or distance.")
         text, used, left_out = self.text_columns, [], {}
         for name in self.spelling.values():
-            if name in (*settings, *state):
+            if name in (*settings, *state, *counter):
                 continue
             if name in ignore or (sensors and name not in sensors):
                 left_out[name] = "as asked"
@@ -176,13 +193,16 @@ class Inventory:
                 left_out[name] = "text; name it in --settings to use it as a category"
             else:
                 used.append(name)
+        used = used or list(counter)
         if not used:
             raise RulrayError(
                 f"No column of numbers is left to use as a sensor among {some(self.spelling.values(), 30)}. "
                 "Check the file and the flags."
             )
         categories = tuple(name for name in (*settings, *state) if name in text)
-        return Columns(tuple(used), settings, state[0] if state else None, categories), left_out
+        return Columns(
+            tuple(used), settings, state[0] if state else None, categories, meter=next(iter(counter), None)
+        ), left_out
 
 
 def _tallied(notes: Sequence[str], file: str, files: int) -> dict[tuple[str, str], tuple[str, int, int]]:

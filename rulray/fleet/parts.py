@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
 from rulray.fleet.clock import TIME_TYPES, Clock, time_values
-from rulray.fleet.cutting import Cutter, check_lengths, differ, sort_order
+from rulray.fleet.cutting import Cutter, check_lengths
 from rulray.fleet.events import Events
 from rulray.fleet.pieces import Piece, read_pieces
-from rulray.fleet.rows import ORDER, RESETS, Columns, join_rows, stable_hash, to_rows, unit_codes
+from rulray.fleet.readings import differ
+from rulray.fleet.rows import ORDER, RESETS, Columns, join_rows, sort_order, stable_hash, to_rows, unit_codes
 from rulray.readers.layout import Layout
 from rulray.readers.logs import DAY, FAILED
-from rulray.readers.unlabelled import repeated_time_remedy
+from rulray.readers.unlabelled import RepeatedTimeError, repeated_time_remedy
 
 SAMPLED = 100_000  # rows of a column, to choose its encoding
 
@@ -37,6 +37,8 @@ class Written:
     counts: np.ndarray  # and how often each occurs
     # Of the failure column: the rows that it marks, their unbroken runs, and the units whose last row it marks.
     flags: tuple[int, int, int]
+    firsts: np.ndarray  # [units] what the meter, or else the time, first read
+    gains: np.ndarray  # [2, some readings] of the meter and of the time since the one before
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ class PartWriter:
             self._refuse_conflicts(log, run)
             log = _merge_repeats(log)
         file.write_bytes(self._encode(log))
+        counter = self.columns.meter or "time"
+        counts = log[counter].to_numpy() if counter in log.column_names else np.full(len(log), np.nan)
+        begins = np.diff(unit_codes(log)[1], prepend=-1) != 0
+        firsts, later = counts[begins], np.flatnonzero(~begins)[:: len(log) // 10_000 + 1]
+        gains = np.array([column[later] - column[later - 1] for column in (counts, log["time"].to_numpy())])
         gaps, counts = np.unique(gaps[gaps > 0], return_counts=True)
         thin = len(gaps) // 10_000 + 1
         counts = np.add.reduceat(counts, np.arange(0, len(gaps), thin)) if len(gaps) else counts
@@ -95,6 +102,8 @@ class PartWriter:
             gaps[::thin],
             counts,
             _flags(log),
+            firsts,
+            gains,
         )
 
     def _rows(self, log: pa.Table) -> pa.Table:
@@ -131,8 +140,8 @@ class PartWriter:
             conflict |= differ(low, high)
         if conflict.any():
             first, others, clock = starts[conflict.argmax()], int(conflict.sum()) - 1, Clock(self.kind)
-            remedy = repeated_time_remedy(clock.to_arrow(time[[first]])[0].as_py())
-            raise RulrayError(
+            remedy = repeated_time_remedy(clock.to_arrow(time[[first]])[0].as_py(), conflict.mean())
+            raise RepeatedTimeError(
                 f"{self.source}: unit {log['unit'][first]} has two different rows for "
                 f"{clock.show(time[first])}{f' (and {others:,} more such times)' if others else ''}. {remedy}"
             )

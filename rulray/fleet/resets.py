@@ -73,7 +73,7 @@ def _restarts(
     if (gaps < 0).sum() > len(time) / 4 or not (gaps > 0).any():
         return starts
     step = float(np.median(gaps[gaps > 0]))
-    falls = np.flatnonzero((gaps < 0) & (time[1:] <= max(time.min(), 0) + step)) + 1
+    falls = np.flatnonzero((gaps < 0) & (time[1:] <= max(time.min(), 0) + NEAR * step)) + 1
     for at, stop in zip(falls, [*falls[1:], len(time)]):
         begin = starts[-1] if starts else 0
         if at <= begin:
@@ -86,7 +86,7 @@ def _restarts(
         if new.max() < old.min():
             # The log began in mid-life, unless this is its missing start, which would join on to it.
             apart = old.min() - new.max() > NEAR * step or len(np.unique(day[at:stop])) > 2
-            restarted = in_sequence and new[0] <= 1.5 * step and apart
+            restarted = in_sequence and new[0] <= NEAR * step and apart
         elif len(np.unique(new[new <= old.max()])) < len(np.unique(old[old <= new.max()])) / 2:
             restarted = False  # a few early rows, and then the old count goes on
         else:
@@ -96,7 +96,8 @@ def _restarts(
                 # Hours seldom coincide. Rows that lie between the others' and end with them are of one life.
                 alike = any(np.isfinite(column[np.array([begin, at])]).all() for column in columns)
                 together = abs(new.max() - old.max()) <= NEAR * step and day[at] == day[at - 1]
-                restarted = in_sequence and len(shared) >= 5 and alike and not together
+                day_by_day = (np.diff(day[at - 1 : stop]) > 0).sum() >= 2
+                restarted = in_sequence and (len(shared) >= 5 or day_by_day) and alike and not together
             else:
                 restarted = differing > 0.5
         if restarted:

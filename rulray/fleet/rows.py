@@ -21,7 +21,7 @@ from rulray.fleet.clock import TIME_WORDS, time_kind, time_values
 ORDER = "_order"  # beside a counter: the file's place in the listing times FILE_ROWS, plus the row's place
 FILE_ROWS = 2.0**31
 RESETS = "_counter_resets"  # in a stored fleet: how often the unit's counter had started again before the row
-IDLE_WORDS = ("0", "false", "no", "off", "idle", "stop", "stopped", "standby", "down")
+IDLE_WORDS = ("0", "false", "no", "off", "idle", "stop", "stopped", "standby", "down", "broken", "recovering")
 RUNNING_WORDS = ("true", "yes", "on", "run", "running", "up", "active", "operating")
 
 
@@ -34,10 +34,13 @@ class Columns:
     running: str | None = None  # zero, or one of IDLE_WORDS, while the unit is idle
     categories: tuple[str, ...] = ()  # those of the above that hold text
     components: tuple[str, ...] = ()  # parts that are renewed apart; each has its own lives
+    meter: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.sensors, *self.settings, *([self.running] if self.running else []))
+        return tuple(
+            dict.fromkeys((*self.sensors, *self.settings, *filter(None, (self.running, self.meter))))
+        )
 
     @property
     def numbers(self) -> tuple[str, ...]:
@@ -85,6 +88,19 @@ def unit_codes(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """The distinct names [units], in order of first appearance, and each row's index into them [rows]."""
     encoded = rows["unit"].dictionary_encode().combine_chunks()
     return encoded.dictionary.to_numpy(zero_copy_only=False), encoded.indices.to_numpy()
+
+
+def sort_order(code: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """Indices that sort by unit, then time. Files mostly come sorted, or a day at a time."""
+    next_unit = np.diff(code)
+    if (next_unit >= 0).all():
+        if ((next_unit > 0) | (time[1:] >= time[:-1])).all():
+            return np.arange(len(code))
+    else:
+        order = np.argsort(code.astype(np.min_scalar_type(code.max())), kind="stable")
+        if ((np.diff(code[order]) > 0) | (np.diff(time[order]) >= 0)).all():
+            return order
+    return np.lexsort((time, code))
 
 
 def to_rows(log: pa.Table, kind: str, where: object, roles: Columns | None = None) -> pa.Table:

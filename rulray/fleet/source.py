@@ -23,7 +23,7 @@ from rulray.fleet.manifest import PART, Manifest
 from rulray.fleet.pieces import Piece, Reader
 from rulray.fleet.records import Records
 from rulray.fleet.rows import FILE_ROWS, Columns
-from rulray.readers.events import read_events
+from rulray.readers.events import Orders, read_work_orders
 from rulray.readers.layout import ROW, Layout
 from rulray.readers.numbers import unit_names
 from rulray.readers.sources import find_files
@@ -150,12 +150,12 @@ def _folder_day(path: str) -> int | None:
         return None
 
 
-def open_fleet(url: str, layout: Layout, events: str | None = None, date: dt.date | None = None) -> Fleet:
+def open_fleet(url: str, layout: Layout, events: Orders | None = None, date: dt.date | None = None) -> Fleet:
     """List what is at `url` as it was at the end of `date`. `events` replaces an imported fleet's own."""
     root = Location(url)
     manifest = Manifest.load(root)
     files = find_files(url)
-    table, events_name = None, events or url
+    table, events_name = None, url
     if manifest:
         layout = replace(manifest.layout, timezone=manifest.layout.timezone or layout.timezone)
         layout = layout.inherited(manifest.clock.kind)
@@ -164,7 +164,7 @@ def open_fleet(url: str, layout: Layout, events: str | None = None, date: dt.dat
         files = [f for f in files if f.location.name in listed or not re.fullmatch(PART, f.location.name)]
         if lost := listed - {file.location.name for file in files}:
             raise RulrayError(f"{url} has lost {some(sorted(lost))}. Import the fleet again.")
-        if manifest.events and not events:
+        if manifest.events and events is None:
             table = _stored_table(root / manifest.events)
     elif any(re.fullmatch(PART, file.location.name) for file in files):
         raise RulrayError(
@@ -172,8 +172,8 @@ def open_fleet(url: str, layout: Layout, events: str | None = None, date: dt.dat
         )
     elif len(files) == 1 and not layout.time_kind:
         layout = layout.having_seen({"joined": "yes"})  # among several files, each is one unit
-    if events:
-        table = read_events(Location(events), layout)
+    if events is not None:
+        table, events_name = read_work_orders(events, layout)
     days = {f.location: day for f in files if (day := _folder_day(f.location.below(root))) is not None}
     night = Night(date, layout.timezone) if date else None
     if night:

@@ -135,7 +135,11 @@ class Ensemble:
         assert self.calibration
         estimators, times = self.estimators, EDGES[1:] * self.cap
         curves = {name: estimators[name].below(inputs, times) for name in self.calibration.weights}
-        return curve_of(self.calibration.below(curves), EDGES, self.design.step)
+        below = self.calibration.below(curves)
+        # Of a life in which no sensor has been read, only the age is known.
+        if self.age_curve and (unread := np.isnan(self.design.layout.by_sensor(inputs)[:, -1]).all(1)).any():
+            below[unread, 1:] = self.age_curve.below(inputs[unread], times)
+        return curve_of(below, EDGES, self.design.step)
 
     def estimate(self, inputs: np.ndarray, horizon: float | None) -> Estimate:
         batches = np.array_split(inputs, len(inputs) // ANSWERS_AT_ONCE + 1)

@@ -112,17 +112,17 @@ def audit(history: History, events: pa.Table, where: str, alarm: AlarmRule, cost
 def _endings(history: History, events: pa.Table, where: str, night: Night) -> pd.DataFrame:
     """Those that have happened by `night`: work can be booked ahead."""
     every = Events.from_table(events, history.clock, history.timezone, where)
-    last_seen = history.rows.groupby("unit").time.max().reindex(every.unit).to_numpy()
-    known = every.select(every.known(np.nan_to_num(last_seen, nan=-np.inf), history.clock, night))
+    seen = history.rows.groupby("unit").time.max()
 
-    def frame(each: Events) -> pd.DataFrame:
-        return pd.DataFrame({"unit": pd.array(each.unit, "str"), "time": each.time, "failed": each.failed})
+    def frame(events: Events) -> pd.DataFrame:
+        ends = events.endings(seen.index.to_numpy(), seen.to_numpy(), history.clock, night)[1]
+        return pd.DataFrame({"unit": pd.array(ends.unit, "str"), "time": ends.time, "failed": ends.failed})
 
     if "component" not in history.rows:
-        return frame(known)
+        return frame(every)
     parts = history.rows.component.unique()
     return pd.concat(
-        [frame(known.of_component(name)).assign(component=name) for name in parts], ignore_index=True
+        [frame(every.of_component(name)).assign(component=name) for name in parts], ignore_index=True
     )
 
 

@@ -40,7 +40,7 @@ class ForecastJob:
     out: str
     settings: ForecastSettings
     layout: Layout = field(default_factory=Layout)
-    events: str | None = None
+    events: list[str] | None = None
     date: dt.date | None = None
     sensor: str | None = None
     only: str | None = None

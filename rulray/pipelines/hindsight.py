@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError
 from rulray.fleet.clock import DAY, Clock, Night, time_values, usual_step
-from rulray.fleet.cutting import Cutter, sort_order
+from rulray.fleet.cutting import Cutter
+from rulray.fleet.habits import with_lives, with_times
 from rulray.fleet.lives import Lives
-from rulray.fleet.rows import RESETS, Columns, unit_codes
+from rulray.fleet.rows import RESETS, Columns, sort_order, unit_codes
 from rulray.fleet.source import Fleet
-from rulray.pipelines.lives import map_lives, map_units
+from rulray.pipelines.lives import map_lives, map_units, survey_fleet
 from rulray.scoring.stale import stale_after
 
 
@@ -55,13 +56,13 @@ def as_of(fleet: Fleet, date: dt.date) -> Fleet:
 
 
 def settled_then(past: Fleet) -> tuple[Columns, Clock]:
-    """Import saw the whole history. These are the columns that had values by then, and the step until then."""
+    """Import saw the whole history. These are the columns that had values by then, and the clock until then."""
     columns, clock = past.imported.columns, past.imported.clock
     assert past.night
     look = partial(_gaps_and_columns, past.night, clock)
     parts = list(map_units(past, past.reader(columns, clock).read, look))
-    gaps, counts = (np.concatenate(each) for each in zip(*(part[:2] for part in parts)))
-    seen = {name for part in parts for name in part[2]}
+    gaps, counts, firsts = (np.concatenate(each) for each in zip(*(part[:3] for part in parts)))
+    seen = {name for part in parts for name in part[3]}
     sensors, settings = (
         tuple(name for name in each if name in seen) for each in (columns.sensors, columns.settings)
     )
@@ -69,18 +70,26 @@ def settled_then(past: Fleet) -> tuple[Columns, Clock]:
         raise RulrayError("there were no readings yet")
     step = clock.step if clock.resample else usual_step(gaps, counts, clock.kind)
     categories = tuple(name for name in columns.categories if name in seen or name == columns.running)
-    return replace(columns, sensors=sensors, settings=settings, categories=categories), replace(
-        clock, step=step
+    columns = replace(columns, sensors=sensors, settings=settings, categories=categories)
+    clock = with_times(
+        replace(clock, step=step, oldest=None, repeat_within=0.0), columns, gaps, counts, firsts
     )
+    return columns, with_lives(clock, survey_fleet(past, columns, clock).lives)
 
 
-def _gaps_and_columns(night: Night, clock: Clock, rows: pa.Table) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def _gaps_and_columns(
+    night: Night, clock: Clock, rows: pa.Table
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
     rows = rows.filter(~night.hides(rows, clock))
     code, time = unit_codes(rows)[1], rows["time"].to_numpy()
     order = sort_order(code, time)
     gaps = np.diff(time[order])[np.diff(code[order]) == 0]
     seen = [name for name in rows.column_names[1:] if not np.isnan(rows[name].to_numpy()).all()]
-    return *np.unique(gaps[gaps > 0], return_counts=True), seen
+    return (
+        *np.unique(gaps[gaps > 0], return_counts=True),
+        time[order][np.diff(code[order], prepend=-1) != 0],
+        seen,
+    )
 
 
 def check_dated(fleet: Fleet) -> None:

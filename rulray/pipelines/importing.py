@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,24 +19,26 @@ from rulray.core.storage import Location
 from rulray.engine.resources import require_shared
 from rulray.engine.tasks import run_each
 from rulray.features.screening import screen
-from rulray.fleet.clock import Clock, Night, parse_length, usual_step
-from rulray.fleet.events import components_in
+from rulray.features.survey import Survey
+from rulray.fleet.clock import Clock, Night
+from rulray.fleet.events import OtherClockError, components_in
 from rulray.fleet.failures import Limit, first_readings
+from rulray.fleet.habits import clock_of, with_lives
 from rulray.fleet.inventory import Inventory
 from rulray.fleet.lives import Lives
 from rulray.fleet.manifest import FLEET_FILES, MANIFEST, PART, RECORDS, Manifest
 from rulray.fleet.parts import PartWriter, Written
 from rulray.fleet.records import check_units
 from rulray.fleet.rows import Columns
+from rulray.fleet.slips import FALL
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import map_lives, map_units, survey_fleet
 from rulray.readers import cmapss
 from rulray.readers.events import events_shown
 from rulray.readers.layout import NONE, Layout, settle
 from rulray.readers.sheet import find
+from rulray.readers.unlabelled import RepeatedTimeError
 
-IDLE_AFTER = 2.5  # steps: one lost reading is not an idle period
-IDLE_AFTER_WITH_STATE = 1.5  # where the log says when a unit is idle, any row that is left out is
 LATE_FAILURE = 2.5  # steps after the last reading
 
 
@@ -52,10 +55,30 @@ class Choices:
     rul_unit: str | None = None
     always_running: bool = False
     limit: tuple[str, ...] = ()  # each `SENSOR=VALUE`
+    meter: str | None = None
 
 
 def import_fleet(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
-    """Returns what was understood. Until its manifest is written, the folder opens as the earlier fleet."""
+    """Returns what was understood. Until its manifest is written, the folder opens as the earlier fleet.
+
+    A counter that was given as the time is the meter, if the work orders have dates or it sometimes stands still.
+    """
+    try:
+        return _import(source, fleet, choices)
+    except (RepeatedTimeError, OtherClockError) as error:
+        if not source.layout.time or choices.meter or source.manifest:
+            raise
+        dated = replace(source, layout=replace(source.layout, time="date"))
+        with contextlib.suppress(RulrayError):
+            summary = _import(dated, fleet, replace(choices, meter=source.layout.time))
+            summary["notes"].insert(
+                0, f"date orders the rows, and {source.layout.time} is taken as the --meter"
+            )
+            return summary
+        raise error
+
+
+def _import(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
     claim_folder(fleet, "a fleet", FLEET_FILES)
     if any(file.location.url.startswith(fleet.url + "/") for file in source.files):
         raise RulrayError(f"{fleet} is also the source of this import. Choose another location.")
@@ -72,13 +95,12 @@ def import_fleet(source: Fleet, fleet: Location, choices: Choices) -> dict[str, 
     flags_end_lives = not guessed or not (choices.run_to_failure or limits or source.events is not None)
     settings = choices.settings or (cmapss.SETTINGS if layout.format == "cmapss" else ())
     ignore = (*choices.ignore, *([flag] if flag else []))
-    columns, left_out = inventory.roles(settings, choices.sensors, ignore, choices.running)
+    columns, left_out = inventory.roles(settings, choices.sensors, ignore, choices.running, choices.meter)
     columns = replace(columns, components=components_in(source.events, source.events_name))
     left_out |= {flag: "marks failures"} if flag else {}
     limits = [replace(limit, sensor=_limited(limit, inventory, columns)) for limit in limits]
-    resample = parse_length(choices.resample, kind, "--resample") if choices.resample else None
-    unit = parse_length(choices.rul_unit, kind, "--rul-unit") if choices.rul_unit else None
-    unit = unit or (1.0 if kind == "number" else None)
+    if columns.meter and kind == "number":
+        raise RulrayError("--meter needs dates as the time. Name their column with --time.")
     if columns.running and inventory.numbers[columns.running.casefold()] < max(inventory.numbers.values()):
         texts = tuple(dict.fromkeys((*texts, columns.running)))  # some of its cells may be words
     numbers = tuple(name for name in inventory.spelling.values() if name not in texts)
@@ -101,14 +123,7 @@ def import_fleet(source: Fleet, fleet: Location, choices: Choices) -> dict[str, 
         if flag and guessed:
             _check_guess(flag, parts, choices.run_to_failure, flags_end_lives)
         layout = flagging if flags_end_lives else layout
-        gaps, counts = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("gaps", "counts")
-        )
-        step = resample or usual_step(gaps, counts, kind)
-        idle_after = IDLE_AFTER_WITH_STATE if columns.running else None if kind == "number" else IDLE_AFTER
-        clock = Clock(
-            kind, step, unit or step, bool(resample), None if choices.always_running else idle_after
-        )
+        clock = clock_of(parts, kind, columns, choices.resample, choices.rul_unit, choices.always_running)
         beside = {name: getattr(source, name) for name in ("events", "units", "alarms")}
         files = {name: f"_{name}-{pending.tag}.parquet" for name in beside if beside[name] is not None}
         trusted = inventory.named(choices.sensors, "--sensors")
@@ -122,9 +137,28 @@ def import_fleet(source: Fleet, fleet: Location, choices: Choices) -> dict[str, 
             source, files=stored, manifest=manifest, days={}, run_to_failure=choices.run_to_failure
         )
         drafted = replace(drafted, limits=_directed(drafted, limits))
-        summary = _summarise(drafted, parts, left_out)
-        idle = int(counts[gaps > (clock.idle_after or np.inf) * step].sum())
-        if idle:
+        surveyed = survey_fleet(drafted, columns, clock)
+        clock = with_lives(clock, surveyed.lives)
+        drafted = replace(drafted, manifest=(manifest := replace(manifest, clock=clock)))
+        lives = surveyed.lives
+        brief = lives.renewed & lives.failed & (lives.span * clock.step <= clock.repeat_within)
+        if brief.any() or (lives.entry > (clock.oldest or np.inf)).any():
+            surveyed = survey_fleet(drafted, columns, clock)
+        summary = _summarise(drafted, surveyed, parts, left_out)
+        if states := sorted(inventory.states - {flag}):
+            summary["notes"].append(
+                f"if {states[0]} says when a unit failed, give --failure-column {states[0]}"
+            )
+        idle = sum(
+            int(part.counts[part.gaps > (clock.idle_after or np.inf) * clock.step].sum()) for part in parts
+        )
+        if outages := sum(
+            int(p.counts[p.gaps > (clock.outage_after or np.inf) * clock.step].sum()) for p in parts
+        ):
+            summary["notes"].append(
+                f"{outages:,} unusually long gaps count as the logger's outages, in which units ran on"
+            )
+        if idle := idle - outages:
             summary["notes"].append(
                 f"{idle:,} gaps of over {clock.idle_after:g} steps count as idle (--always-running counts them as use)"
             )
@@ -229,10 +263,11 @@ def _starts(limits: list[Limit], lives: Lives) -> np.ndarray:
     )
 
 
-def _summarise(fleet: Fleet, parts: list[Written], left_out: dict[str, str]) -> dict[str, Any]:
+def _summarise(
+    fleet: Fleet, surveyed: Survey, parts: list[Written], left_out: dict[str, str]
+) -> dict[str, Any]:
     manifest, notes = fleet.imported, []
     clock, units = manifest.clock, np.concatenate([part.units for part in parts])
-    surveyed = survey_fleet(fleet, manifest.columns, clock)
     lives = surveyed.lives
     if lives.empty:
         raise RulrayError(f"{fleet.name}: no unit is ever seen running. Check --running and the events.")
@@ -259,6 +294,10 @@ def _summarise(fleet: Fleet, parts: list[Written], left_out: dict[str, str]) -> 
         notes.append(
             f"rows dated in the future (up to {clock.show(latest)}) are not trained on; correct their dates"
         )
+    if clock.has_dates and (earliest := min(part.start for part in parts)) < lives.start.min() - FALL:
+        notes.append(
+            f"rows dated from {clock.show(earliest)}, as by a clock that was reset, are left out; correct their dates"
+        )
     if idle := sorted(set(units) - set(lives.unit)):
         notes.append(f"never seen running: {some(idle)}")
     if len(late := lives.unit[lives.failed & (lives.after > LATE_FAILURE)]):
@@ -277,6 +316,11 @@ def _summarise(fleet: Fleet, parts: list[Written], left_out: dict[str, str]) -> 
             )
         if unknown := sorted(named.difference(units)):
             notes.append(f"events for units that have no readings: {some(unknown)}")
+        if "repair" in fleet.events.column_names:
+            repairs = fleet.events["repair"].combine_chunks().true_count
+            notes.append(
+                f"{repairs:,} repairs count as failures that renew nothing, so age runs on through them"
+            )
         if (unseen := int(fleet.events["failed"].to_numpy().sum() - lives.failed.sum())) > 0:
             notes.append(f"{unseen:,} failures end no life: they repeat another, or no readings precede them")
     records, more = _records(fleet, lives, units)
@@ -289,6 +333,7 @@ def _summarise(fleet: Fleet, parts: list[Written], left_out: dict[str, str]) -> 
         "rul_unit": clock.unit_name,
         "failures": int(lives.failed.sum()),
         "censored": int((~lives.failed).sum()),
+        "renewals": max(int(lives.renewed.sum()) - resets, 0) if fleet.events is not None else 0,
         "sensors": list(scaler.columns.sensors),
         "dropped": left_out | dropped,
         "settings": list(manifest.columns.settings),

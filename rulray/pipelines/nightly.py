@@ -27,7 +27,7 @@ from rulray.fleet.rows import stable_hash
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import check_found
 from rulray.pipelines.publishing import publish
-from rulray.pipelines.score import Scorer, conclude, score
+from rulray.pipelines.score import Scorer, conclude, for_scoring, score
 from rulray.scoring.latest import Scored, score_latest
 from rulray.scoring.night import SETTLE_AFTER, BucketNight, Progress
 from rulray.scoring.recent import Recent
@@ -123,6 +123,7 @@ class BucketStep:
 
 def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, dict[str, Any]]:
     """Publishes the same rows as `score`. Returns them with the record of the run."""
+    fleet = for_scoring(scorer.model, fleet)
     assert fleet.night
     began, folder, model = time.monotonic(), table / "_state", scorer.model
     require_shared(reads=[file.location for file in fleet.files[:1]], writes=[table])

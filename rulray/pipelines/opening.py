@@ -19,7 +19,7 @@ from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
 from rulray.fleet.records import Source, read_records
 from rulray.fleet.source import Fleet, open_fleet
-from rulray.readers.events import events_from_frame
+from rulray.readers.events import Orders
 from rulray.readers.layout import Layout
 from rulray.readers.logs import DAY, read_frame
 
@@ -46,11 +46,10 @@ def scratch_folder(work: Place | None) -> Iterator[Location]:
 
 
 def open_readings(
-    readings: Data, events: Data | None, layout: Layout, scratch: Location, date: dt.date | None = None,
+    readings: Data, events: Orders | None, layout: Layout, scratch: Location, date: dt.date | None = None,
     units: Source = None, alarms: Source = None,
 ) -> Fleet:  # fmt: skip
     """A frame is written to `scratch`, where tasks read it like any other file."""
-    orders = None if events is None or isinstance(events, pd.DataFrame) else os.fspath(events)
     if isinstance(readings, pd.DataFrame):
         read, content = read_frame(readings, layout), pa.BufferOutputStream()
         log, layout = read.table, layout.having_seen(read.shown)
@@ -58,10 +57,8 @@ def open_readings(
             log.rename_columns(["date" if name == DAY else name for name in log.column_names]), content
         )
         (scratch / "frame.parquet").write_bytes(content.getvalue(), durable=False)
-        fleet = replace(open_fleet(str(scratch / "frame.parquet"), layout, orders, date), name="The frame")
+        fleet = replace(open_fleet(str(scratch / "frame.parquet"), layout, events, date), name="The frame")
     else:
-        fleet = open_fleet(os.fspath(readings), layout, orders, date)
-    if isinstance(events, pd.DataFrame):
-        fleet = replace(fleet, events=events_from_frame(events, fleet.layout), events_name="events")
+        fleet = open_fleet(os.fspath(readings), layout, events, date)
     fleet = replace(fleet, **read_records(units, alarms, fleet.layout))
     return fleet.with_named_parts() if fleet.manifest and events is not None else fleet

@@ -141,6 +141,7 @@ class Recipe:
 
     def model(self, tasks: Tasks, finished: Finished, **notes: Any) -> TrainedModel:
         given, layout, limits = first(tasks).given, self.fleet.layout, self.fleet.limits
+        notes["renewals"] = self.fleet.manifest.summary.get("renewals", 0) if self.fleet.manifest else 0
         parts = {
             part: TrainedModel(given, layout, record | notes, limits, predictor=ensemble)
             for part, (ensemble, record) in finished.items()

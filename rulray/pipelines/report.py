@@ -26,7 +26,7 @@ from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
 from rulray.pipelines.publishing import memory_before
-from rulray.pipelines.score import Scorer, score
+from rulray.pipelines.score import Scorer, for_scoring, score
 from rulray.reports.fleet import BESIDE, FleetReport
 from rulray.reports.measures import Measures
 from rulray.reports.units import Detail, histories
@@ -49,6 +49,7 @@ class ReportRequest:
 
 def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportRequest()) -> tuple[bytes, int]:
     """The page, and the number of units."""
+    fleet = for_scoring(model, fleet)
     assert fleet.night
     night, alarm = fleet.night.date, _alarm(model, request.table)
     given = _read_plan(request.plan) if request.plan else None

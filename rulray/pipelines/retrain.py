@@ -13,13 +13,13 @@ import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
-from rulray.decisions.contest import contest, risks_of
+from rulray.decisions.contest import WORTH_A_CHANGE, contest, risks_of
 from rulray.engine.cluster import connect
 from rulray.engine.resources import training_workers
 from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models import earlier, store
-from rulray.models.judge import LEAST_GAIN, horizons_up_to
+from rulray.models.judge import horizons_up_to
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
 from rulray.pipelines.recipe import Recipe, first, work_folder
@@ -118,4 +118,4 @@ def _verdict(compared: dict[str, Any]) -> str:
     )
     if compared["better"]:
         return f"The challenger replaces the model. {evidence}"
-    return f"The model stays. {evidence} It must be surely more than {LEAST_GAIN:.0%} lower."
+    return f"The model stays. {evidence} It must be surely more than {WORTH_A_CHANGE:.0%} lower."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +18,8 @@ from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
 from rulray.scoring.latest import Scored, ScoringOptions, score_latest
-from rulray.scoring.orders import check_orders
-from rulray.scoring.requirements import remarks_on_records
+from rulray.scoring.orders import check_orders, mark_unordered
+from rulray.scoring.requirements import ongoing_limits, remarks_on_records
 from rulray.scoring.scales import time_scale, typical_life
 from rulray.scoring.stale import mark_stale
 from rulray.scoring.table import complete
@@ -42,9 +42,14 @@ class Scorer:
         return Scored.join(score_latest(self.placed, lives, self.options))
 
 
+def for_scoring(model: TrainedModel, fleet: Fleet) -> Fleet:
+    """Whose lives are cut as the model's were."""
+    return replace(fleet, limits=ongoing_limits(model, fleet.limits))
+
+
 def score(scorer: Scorer, fleet: Fleet) -> tuple[pa.Table, dict[str, Any]]:
     """The rows, and the record of the run."""
-    began, model = time.monotonic(), scorer.model
+    began, model, fleet = time.monotonic(), scorer.model, for_scoring(scorer.model, fleet)
     scored = Scored.gather(map_lives(fleet, model.columns, model.clock, scorer, scorer.gpus))
     return conclude(scorer, fleet, scored, began, {})
 
@@ -70,6 +75,8 @@ def conclude(
     rows, unmatched = check_orders(
         rows, given, fleet.events_name, whole=bool(fleet.night and fleet.night.latest)
     )
+    if fleet.events is None and not fleet.run_to_failure:
+        rows = mark_unordered(rows, model)
     if unmatched:
         log.warning("%s has work orders for units with no readings: %s", fleet.events_name, some(unmatched))
     for remark in remarks_on_records(model, fleet.records(model.clock), fleet.events, rows):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,18 +21,20 @@ from rulray.readers.facts import read_record_sheet, record_layout, record_roles
 from rulray.readers.frames import frame_sheet
 from rulray.readers.header import drop_non_data_rows, is_datum
 from rulray.readers.keys import read_keys
-from rulray.readers.layout import Layout, pairs
+from rulray.readers.layout import Layout, listed, pairs
 from rulray.readers.numbers import Numbers, as_categories, as_names, as_units
 from rulray.readers.parquet import is_parquet
 from rulray.readers.paths import stem
 from rulray.readers.roles import header_words, unit_column, usual, word
 from rulray.readers.sheet import Sheet, find, first, flags, key, plain
+from rulray.readers.sources import find_files
 from rulray.readers.streams import text_blocks
 from rulray.readers.text import parse_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Orders: TypeAlias = "pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]"
 USUAL = {
     "event": {"event", "eventtype", "type", "kind", "worktype", "ordertype"},
     "component": {"component", "comp"},
@@ -39,19 +42,51 @@ USUAL = {
 }
 FAILURE = {"failure", "failed", "failures", "failuretype", "failurecode"}
 RULS = {"rul", "truerul", "remaininglife", "remainingusefullife"}
-CODES = {kind: kind for kind in ("failure", "maintenance", "retired")}
+CODES = {kind: kind for kind in ("failure", "repair", "maintenance", "retired")}
 CODES |= dict.fromkeys(("failed", "1", "true", "yes"), "failure")
 
 
-def read_events(location: Location, layout: Layout) -> pa.Table:
+def read_events(location: Location, layout: Layout, alone: bool = True) -> pa.Table:
     """`unit`, `time` (typed as in a log), `failed`, `retired`, and the nullable `component` and `mode`.
 
-    An event that is neither `failed` nor `retired` is maintenance. `layout` describes the logs, so its
-    `unit` and `time` count only where this file has them too. `events_shown` tells what the file settled.
+    An event that is neither `failed` nor `retired` is maintenance. If some failure renewed nothing, there is also
+    `repair`. `layout` describes the logs, so its `unit` and `time` count only where this file has them too.
+    `events_shown` tells what the file settled. It may be one of several, and so not `alone`.
     """
     telltales = USUAL["event"] | FAILURE | {word(name) for name in pairs(layout.event_columns).values()}
     with layout.remedies():
-        return _events(read_record_sheet(location, layout, telltales), layout)
+        return _events(read_record_sheet(location, layout, telltales), layout, alone)
+
+
+def read_work_orders(source: Orders, layout: Layout) -> tuple[pa.Table, str]:
+    """As `read_events`, from a frame or from any files, folders and globs; and a name for them."""
+    if not isinstance(source, str | os.PathLike | Sequence):
+        return events_from_frame(source, layout), "events"
+    places = [os.fspath(place) for place in ([source] if isinstance(source, str | os.PathLike) else source)]
+    files = list(dict.fromkeys(file.location for place in places for file in find_files(place)))
+    tables = [read_events(file, layout, len(files) == 1) for file in files]
+    return _joined(tables, files), " and ".join(places)
+
+
+def _joined(tables: list[pa.Table], files: list[Location]) -> pa.Table:
+    timed = {table["time"].type: file for table, file in zip(tables, files) if len(table)}
+    if len(timed) > 1:
+        raise RulrayError(
+            f"{some(map(str, timed.values()))} give their times in different ways. Give them on one clock."
+        )
+    parts = pa.chunked_array(
+        [pc.utf8_lower(table["component"].combine_chunks()) for table in tables]
+    ).drop_null()
+    filled = []
+    for table in [table for table in tables if len(table)] or tables[:1]:
+        # A list of failures that says what failed, in the names that another file gives the parts.
+        if (
+            table["component"].null_count == len(table)
+            and pc.all(pc.is_in(pc.utf8_lower(table["mode"].drop_null()), parts)).as_py()
+        ):
+            table = table.rename_columns({"component": "mode", "mode": "component"})
+        filled.append(table)
+    return pa.concat_tables(filled, promote_options="default")
 
 
 def events_from_frame(frame: pd.DataFrame, layout: Layout) -> pa.Table:
@@ -66,11 +101,12 @@ def events_shown(events: pa.Table) -> dict[str, str]:
     return {"event date_order": order.decode()} if order else {}
 
 
-def _events(sheet: Sheet, layout: Layout) -> pa.Table:
+def _events(sheet: Sheet, layout: Layout, alone: bool = True) -> pa.Table:
     names, given = list(sheet.columns), pairs(layout.event_columns)
     standard = all(find(names, role) for role in ("unit", "time", "event"))
     for role, name in given.items():
-        if not find(names, name) and not (standard and layout.time_kind):
+        parts = listed(name) if role == "time" else [name]
+        if not all(find(names, part) for part in parts) and not (standard and layout.time_kind):
             raise RulrayError(
                 f"{sheet.source} has no {role} column {name}. It has {some(names, 8)}. Check --event-columns."
             )
@@ -97,7 +133,7 @@ def _events(sheet: Sheet, layout: Layout) -> pa.Table:
         kinds = _kinds(sheet, found["event"], layout)
     else:
         plain = not set(free) - set(found.values()) and not found["component"]
-        kinds = pa.repeat(_kind_of_list(sheet, layout, bool(failure), plain), len(sheet.rows))
+        kinds = pa.repeat(_kind_of_list(sheet, layout, bool(failure), plain, alone), len(sheet.rows))
     sheet = replace(sheet, columns={**sheet.columns, "": kinds})
     keyed = read_keys(sheet.keep(~flags(pc.equal(kinds, "ignore"))), roles, layout)
     sheet, kinds = keyed.sheet, keyed.sheet.columns[""]
@@ -107,10 +143,12 @@ def _events(sheet: Sheet, layout: Layout) -> pa.Table:
             f"{sheet.source}, row {row}: {found['event']} is missing. Write failure, maintenance or retired."
         )
     columns = {"unit": keyed.unit, "time": keyed.time}
-    columns |= {"failed": pc.equal(kinds, "failure"), "retired": pc.equal(kinds, "retired")}
+    repair = pc.equal(kinds, "repair")
+    columns |= {"failed": pc.or_(pc.equal(kinds, "failure"), repair), "retired": pc.equal(kinds, "retired")}
     for role in ("component", "mode"):
         column = found[role]
         columns[role] = as_categories(sheet, column) if column else pa.nulls(len(kinds), pa.string())
+    columns |= {"repair": repair} if repair.true_count else {}
     return pa.table(columns, metadata={"date_order": sheet.shown.get("date_order", "")})
 
 
@@ -125,13 +163,14 @@ def _kinds(sheet: Sheet, name: str, layout: Layout) -> pa.Array:
         raise sheet.fault(
             name,
             first(pc.equal(codes.indices, kinds.index(None))),
-            f"is not failure, maintenance or retired. Say what each code means ({some(unknown, 8)}), "
+            f"is not failure, repair, maintenance or retired. Say what each code means ({some(unknown, 8)}), "
             f"as in --event-codes '{example},*=ignore'.",
         )
-    return pa.array(kinds, pa.string()).take(codes.indices)
+    meant = pa.array(kinds, pa.string()).take(codes.indices)
+    return meant.fill_null("ignore") if meanings.get("*") == "ignore" else meant
 
 
-def _kind_of_list(sheet: Sheet, layout: Layout, names_failures: bool, plain: bool) -> str:
+def _kind_of_list(sheet: Sheet, layout: Layout, names_failures: bool, plain: bool, alone: bool) -> str:
     """What a file with no event column lists. `plain` says that it has no columns but the unit and time."""
     name = stem(sheet.source).casefold()
     serviced = re.search("maint|servic|overhaul|replac|repair|inspect|order|retire", name)
@@ -140,6 +179,8 @@ def _kind_of_list(sheet: Sheet, layout: Layout, names_failures: bool, plain: boo
     dated_failure = any(word(column).startswith("fail") for column in sheet.columns)
     if names_failures or dated_failure or (not serviced and (plain or re.search("fail|breakdown", name))):
         return "failure"
+    if not alone and re.search("maint|servic|overhaul|replac", name):  # the failures are in another file
+        return "maintenance"
     raise RulrayError(
         f"{sheet.source} has no event column, which says failure, maintenance or retired. "
         f"It has {some(sheet.columns, 8)}. Add a column named event. "

@@ -55,7 +55,7 @@ def record_layout(layout: Layout, names: Sequence[str]) -> Layout:
         tag=None,
         value=None,
         unit_pattern=None,
-        settled={name: value for name, value in layout.settled.items() if name != "time"},
+        settled={name: value for name, value in layout.settled.items() if name != "time"} | {"counts": "yes"},
     )
 
 

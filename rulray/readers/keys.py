@@ -12,14 +12,15 @@ import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
 from rulray.readers.dates import is_clock, is_dated, varies_by_clock
-from rulray.readers.header import drop_non_data_rows
+from rulray.readers.header import drop_non_data_rows, is_datum, no_header
 from rulray.readers.layout import ROW, Layout
 from rulray.readers.numbers import as_names, as_units, unit_names
 from rulray.readers.paths import named_unit, partitions, stem
 from rulray.readers.roles import STAMPS, TIMES, NoTimeError, Roles, find_roles, word
-from rulray.readers.sheet import Sheet, find, flags, is_text
+from rulray.readers.sheet import Sheet, find, flags, is_text, key
 from rulray.readers.times import SPELLED_DATE, lacks_time, read_times
 
+SCAN = 0.02  # of the time between one tag's readings
 CALENDAR = ("year", "month", "day", "hour", "minute")
 _TIMELIKE = re.compile(r"time|date|hour|cycle|second|minute|elapsed|^age|odometer|zeit|temps|tiempo")
 
@@ -39,12 +40,27 @@ def assign_roles(sheet: Sheet, layout: Layout) -> tuple[Sheet, Roles]:
         name: value for name, value in partitions(sheet.source).items() if not find(sheet.columns, name)
     }
     sheet = _with_date(sheet, layout)
-    roles = find_roles(sheet.source, list(sheet.columns), layout, folders)
+    first = next(iter(sheet.columns), "")
+    if not layout.time and SPELLED_DATE(first) and is_datum(first.rstrip(";,")):
+        raise no_header(sheet.source)
+    try:
+        roles = find_roles(sheet.source, list(sheet.columns), layout, folders)
+    except RulrayError as error:
+        if "--time" not in str(error) or not (rising := rising_times(sheet)):
+            raise
+        raise RulrayError(f"{error} Of all its columns, {some(rising)} can be the time.") from error
     if not roles.time and layout.time != ROW:
         roles = replace(roles, time=_unnamed_time(sheet, roles, layout, folders))
     elif len(roles.time) == 1 and roles.time[0] in sheet.columns:
         roles = _calendar_time(sheet, roles, layout, folders)
     return sheet.with_constants({n: value for n, value in folders.items() if n in roles.columns}), roles
+
+
+def rising_times(sheet: Sheet) -> list[str]:
+    """The columns that are named like a time, and hardly ever repeat a value."""
+    named = (name for name in sheet.columns if _TIMELIKE.search(key(name)) or "(sec" in key(name))
+    usable = (name for name in named if not pa.types.is_nested(sheet.columns[name].type))
+    return [name for name in usable if len(pc.unique(sheet.columns[name])) > 0.75 * len(sheet.rows)]
 
 
 def _with_date(sheet: Sheet, layout: Layout) -> Sheet:
@@ -120,7 +136,7 @@ def _calendar_time(sheet: Sheet, roles: Roles, layout: Layout, folders: dict[str
 
 
 def _repeats(sheet: Sheet, roles: Roles, name: str) -> int:
-    keys = {key: sheet.columns[key] for key in (roles.unit, roles.tag, name) if key in sheet.columns}
+    keys = {own: sheet.columns[own] for own in (roles.unit, roles.tag, name) if own in sheet.columns}
     return len(sheet.rows) - len(pa.table(keys).group_by(list(keys), use_threads=False).aggregate([]))
 
 
@@ -144,7 +160,24 @@ def read_keys(sheet: Sheet, roles: Roles, layout: Layout) -> Keyed:
         sheet.notes.append(f"no unit column: {'the path names' if named else 'the file name is'} the unit")
     series = [unit, sheet.columns[roles.tag]] if roles.tag else [unit]
     time = read_times(sheet, roles.time, layout, series) if roles.time else _row_numbers(series)
+    if roles.tag and pa.types.is_timestamp(time.type):
+        time = _by_scan(time, unit, series[1])
     return Keyed(sheet, roles, unit, time, by_file_name=not (roles.unit or named))
+
+
+def _by_scan(time: pa.Array, unit: pa.Array, tag: pa.Array) -> pa.Array:
+    """A logger that stamps each tag as it comes spreads one reading over a moment. All get the first's time."""
+    stamps = time.cast(pa.int64()).to_numpy()
+    units, tags = (c.dictionary_encode(null_encoding="encode").indices.to_numpy() for c in (unit, tag))
+    order = np.lexsort((stamps, tags, units))
+    gaps = np.diff(stamps[order])[(np.diff(units[order]) == 0) & (np.diff(tags[order]) == 0)]
+    if not gaps.any():
+        return time
+    moment, order = SCAN * np.quantile(gaps[gaps > 0], 0.01), np.lexsort((stamps, units))
+    begins = np.append(True, (np.diff(stamps[order]) > moment) | (np.diff(units[order]) != 0))
+    scanned = np.empty_like(stamps)
+    scanned[order] = stamps[order][begins][np.cumsum(begins) - 1]
+    return pa.array(scanned, time.type) if (stamps - scanned).max() <= 2 * moment else time
 
 
 def _row_numbers(series: list[pa.Array]) -> pa.Array:

@@ -11,10 +11,15 @@ from dataclasses import dataclass, field, fields, replace
 
 from rulray.core.errors import RulrayError
 
-CHOICES = {"format": ("cmapss",), "date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ",")}
+CHOICES: dict[str, tuple[str, ...]] = {
+    "format": ("cmapss",),
+    "date_order": ("dmy", "mdy", "ymd"),
+    "decimal": (".", ","),
+}
+CHOICES |= {"reduce": ("mean", "min", "max", "first", "last")}
 TIME_FORMATS = ("number", "unix", "excel")
 EVENT_COLUMNS = ("unit", "time", "event", "component", "mode")
-EVENT_KINDS = ("failure", "maintenance", "retired", "ignore")
+EVENT_KINDS = ("failure", "repair", "maintenance", "retired", "ignore")
 ROW = "row"  # as the time column: the rows' own order
 NONE = "none"  # switches off what `missing`, `quality` or `failure_column` would find by themselves
 
@@ -40,6 +45,7 @@ class Layout:
     failure_column: str | None = None  # a column of the log that is 1 at a failure
     event_columns: str | None = None  # work orders: `unit=A,time=B,event=C`
     event_codes: str | None = None  # work orders: `CM=failure,PM=maintenance,*=ignore`
+    reduce: str | None = None  # how several rows for one time, such as those of a cycle, become one
     # What earlier files showed, such as the order of their dates. It decides only what a file leaves open.
     settled: dict[str, str] = field(default_factory=dict, hash=False)
     time_kind: str | None = None  # set by `inherited`
@@ -131,6 +137,9 @@ def listed(text: str | None) -> list[str]:
 
 
 def pairs(text: str | None) -> dict[str, str]:
-    """From `A=x,B=y`, with the keys in lower case."""
-    split = (item.partition("=") for item in listed(text))
+    """From `A=x,B=y`, with the keys in lower case. `time=DATE,TIME` is one pair."""
+    split = (
+        item.partition("=")
+        for item in re.findall(r"(?i)\s*time\s*=[^,]*,[^,=]+(?=,|$)|[^,]*[^,\s][^,]*", text or "")
+    )
     return {name.strip().casefold(): value.strip() for name, _, value in split}

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,6 +39,9 @@ DAY = "_day"
 FAILED = "_ends_life"
 FAILURE_WORDS = pa.array(["1", "true", "yes", "y", "x", "failure", "failed", "fail", "broken"])
 SOUND_WORDS = pa.array(["0", "false", "no", "n", "-", "none", "ok", "normal", "running", "healthy"])
+DOWN_WORDS = pa.array(["recovering", "recovery", "repair", "repairing", "maintenance", "down"])
+DOWN = 0.5  # in FAILED: out of service, but not failing then
+MISTYPED = 20  # usual gaps
 _TIME_AGAIN = re.compile(r"(unix|epoch)?(time|timestamp)(ms|us|ns)|(unix|epoch)(time|timestamp)?")
 
 
@@ -46,7 +50,7 @@ class Log:
     """`unit` (string), `time` (float64, or timestamp[us], naive or UTC), then float64 and string columns.
 
     Where time is a number and the file has a `date` too, that is `_day` (date32). The layout's failure column
-    is also `_ends_life`, 1 or 0. Rows are neither sorted nor deduplicated. A missing reading is null or NaN.
+    is also `_ends_life`: 1, 0 or DOWN. Rows are neither sorted nor deduplicated. A missing reading is null or NaN.
     """
 
     table: pa.Table
@@ -171,10 +175,48 @@ def sheet_log(
     if flag := _failure_column(sheet.source, list(parts), layout):
         columns[FAILED] = _failures(parts[flag], flag)
     table = pa.table(columns)
+    markers = count_markers(table, marked)
+    if DAY in columns and not roles.tag:
+        table = _without_mistyped(sheet, table, roles.time[0])
+    if layout.reduce:
+        table = _reduced(table, layout.reduce)
     if keyed.by_file_name:
-        table = separate_units(sheet, table, layout)
-    notes = list(dict.fromkeys(sheet.notes))
-    return Log(table, notes, sheet.shown, keyed.by_file_name, count_markers(table, marked))
+        named = separate_units(sheet, table, layout, roles)
+        table, markers = named, count_markers(named, marked) if len(named) == len(keyed.unit) else markers
+    return Log(table, list(dict.fromkeys(sheet.notes)), sheet.shown, keyed.by_file_name, markers)
+
+
+def _without_mistyped(sheet: Sheet, table: pa.Table, name: str) -> pa.Table:
+    """By the dates, one count leaps far beyond the next two, which go on from where the unit was."""
+    unit, time = (
+        table["unit"].combine_chunks().dictionary_encode().indices.to_numpy(),
+        table["time"].to_numpy(),
+    )
+    day = table[DAY].cast(pa.int32()).to_numpy()
+    order = np.lexsort((day, unit))
+    before, own, after, later = (time[order][shift : len(order) - 3 + shift] for shift in range(4))
+    if len(order) < 4:
+        return table
+    pace = np.maximum(later - before, 0) / 3
+    leaps = (before <= after) & (after < later) & (own - later > MISTYPED * pace)
+    leaps &= (unit[order][:-3] == unit[order][3:]) & (np.diff(day[order])[1:-1] > 0)
+    if not len(wrong := order[1:-2][leaps]):
+        return table
+    sheet.notes.append(
+        f"row {sheet.rows[wrong[0]]}: {name} is {time[wrong[0]]:.12g}, which the dates around it rule out; "
+        f"such rows were skipped ({len(wrong):,} rows)"
+    )
+    return table.filter(~np.isin(np.arange(len(table)), wrong))
+
+
+def _reduced(table: pa.Table, how: str) -> pa.Table:
+    """One row for each unit and time. Text keeps its last value, and a failure counts if any row marks it."""
+    ways = {f.name: how if pa.types.is_floating(f.type) else "last" for f in list(table.schema)[2:]}
+    ways |= {FAILED: "max"} if FAILED in ways else {}
+    grouped = table.group_by(["unit", "time"], use_threads=False).aggregate(list(ways.items()))
+    return grouped.select(["unit", "time", *(f"{n}_{way}" for n, way in ways.items())]).rename_columns(
+        table.column_names
+    )
 
 
 def _spellings(names: list[str], numbers: Sequence[str] | None, categories: Sequence[str]) -> dict[str, str]:
@@ -222,10 +264,10 @@ def _failure_column(source: str, names: list[str], layout: Layout) -> str | None
 
 def _failures(sheet: Sheet, name: str) -> pa.Array:
     words = pc.utf8_lower(as_categories(sheet, name)).fill_null("0")
-    failed = pc.is_in(words, FAILURE_WORDS)
-    if (unknown := pc.invert(pc.or_(failed, pc.is_in(words, SOUND_WORDS)))).true_count:
+    failed, down = pc.is_in(words, FAILURE_WORDS), pc.is_in(words, DOWN_WORDS)
+    if (unknown := pc.invert(pc.or_(pc.or_(failed, down), pc.is_in(words, SOUND_WORDS)))).true_count:
         raise sheet.fault(name, first(unknown), "does not say whether the unit failed. Write 1 or 0.")
-    return failed.cast(pa.float64())
+    return pc.if_else(down, DOWN, failed.cast(pa.float64()))
 
 
 def _long_parts(sheet: Sheet, pivot: Pivot, others: list[str]) -> Iterator[tuple[str, Sheet]]:

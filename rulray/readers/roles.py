@@ -135,6 +135,8 @@ def _long_columns(source: str, names: Sequence[str], layout: Layout) -> tuple[st
     others = [name for name in names if name not in (find(names, layout.unit), tag, value)]
     tags = [tag] if tag else [name for name in others if word(name) in TAGS]
     values = [value] if value else [name for name in others if word(name) in VALUES]
+    if not (tags or values) and (entity := find(others, "entity_id")) and (state := find(others, "state")):
+        return entity, state
     if len(tags) == len(values) == 1:
         return tags[0], values[0]
     if tag or value or (tags and values):

@@ -38,7 +38,7 @@ def read_together(
 
     Only plain files are read this way. The caller reads the rest one by one, which also names any fault.
     """
-    if len(files) < FEWEST_FILES or layout.format or layout.settled.get("joined"):
+    if len(files) < FEWEST_FILES or layout.format or layout.reduce or layout.settled.get("joined"):
         return
     groups: dict[tuple[bytes, str], dict[int, bytes]] = {}
     for index, location in files.items():

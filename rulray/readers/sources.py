@@ -40,7 +40,12 @@ def find_files(source: str) -> list[File]:
     _refuse_tables(folder, listed, found)
     if not found:
         raise RulrayError(f"{location}: no data files found. Give CSV, TSV, Excel or Parquet files.")
-    return found
+    return sorted(found, key=lambda file: _in_counting_order(file.location.url))
+
+
+def _in_counting_order(name: str) -> list[str | int]:
+    """So that `export_9` comes before `export_10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
 def _refuse_tables(folder: Location, listed: list[File], found: list[File]) -> None:

@@ -28,6 +28,7 @@ from rulray.readers.sheet import Sheet, TwoWaysError, first, flags, is_text
 from rulray.readers.zones import to_utc
 
 EXCEL_1970 = 25569  # Excel counts days from 1899-12-30
+RECENT_DAYS = (42_005, 49_310)  # 2015 to 2034, as Excel counts
 SPELLED_DATE = re.compile(r"\d[-/:]\d|[a-z]{3}.*\d|^[qw]\d|\d-?[qwm]\d|\d ?q|\d\.\d\d?\.\d", re.I).search
 # Calendar times written as one number, by their count of digits.
 COMPACT = {6: "%Y%m", 7: "%Y%j", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -146,6 +147,13 @@ def _numbered_dates(
         # A day's fraction is often saved with too few digits to hold more than whole seconds.
         seconds = np.round((values - EXCEL_1970) * 86_400).astype(np.int64)
         return seconds * MICROSECONDS, np.zeros(len(values), bool)
+    if called == "time" and not (low >= RECENT_DAYS[0] and high < RECENT_DAYS[1]):
+        sheet.shown["counts"] = "yes"
+    elif called == "time" and len(values) > 1 and not layout.settled.get("counts"):
+        raise TwoWaysError(
+            f"{sheet.source}: column {name} holds numbers such as {low:g}, which can be Excel's dates or a count of "
+            "hours or cycles. Give --time-format excel, or --time-format number."
+        )
     return None
 
 

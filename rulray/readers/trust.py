@@ -19,9 +19,12 @@ from rulray.readers.sheet import Sheet, TwoWaysError, find, flags
 _NINES = [*(10.0**n - 1 for n in range(3, 10)), 999.9, 999.99, 9999.9, 9999.99, 99999.9]
 _USUAL = [*_NINES, *(-n for n in _NINES), -99, -99.9, -99.99, -999.25, -6999, -7777, -8888, -1e9, -1e10]
 _USUAL += [32767, -32767, -32768, 65535, 2**31 - 1, -(2**31), 2**32 - 1]  # the ends of the integer types
+# A vehicle's bus sends "not available" with all bits set, and its decoder scales that like any other value.
+_SCALES = (0.5, 0.125, 0.1, 0.05, 0.01, 0.005, 0.001, 1 / 32, 1 / 128, 1 / 256, 1 / 512)
+_USUAL += [round((2**bits - 1) * scale, 9) for bits in (16, 32) for scale in _SCALES] + [65535 / 32 - 273]
 MARKERS = frozenset([*_USUAL, *np.array(_USUAL, np.float32).tolist()])
 HUGE = 1e30  # near the largest float32, which loggers write for an overload
-QUALITY = r"(data|opc|tag|is)?(quality|valid|validity)(code|flag)?|isgood"
+QUALITY = r"(data|opc|tag|is)?(quality|valid|validity)(code|flag|detail)?|isgood"
 DOUBT = r"(is)?(questionable|invalid|suspect)|isbad"  # true for a bad reading
 BAD = re.compile(r"bad|invalid|uncertain|questionable|suspect")
 BAD_QUALITY = re.compile(rf"{BAD.pattern}|poor|false|no$|not? ?(ok|good|valid)|err|fail|stale")
@@ -91,14 +94,18 @@ def flagged_bad(sheet: Sheet, name: str, layout: Layout, *, expected: bool) -> n
         # OPC UA sets one of the two highest bits for a reading that is not good.
         about_quality, good = True, ",".join(["0", *(code for code in codes if int(code) < 2**30)])
     elif not good and about_quality and codes and all(code.isdecimal() for code in codes):
+        standard = any(word(other) == "opcquality" != word(name) for other in sheet.columns)
+        if standard and not given:  # that column decides
+            return np.zeros(len(sheet.rows), bool)
         good = layout.settled.get("good quality", "")
         good = good or (OPC_GOOD if "192" in codes else "1" if re.search("valid|good", word(name)) else "")
         if good:
             sheet.shown["good quality"] = good
         elif len(codes) > 1 and (given or expected) and not layout.time_kind:
+            usual = codes[pc.mode(coded.indices)[0]["mode"].as_py()]
             raise TwoWaysError(
                 f"{sheet.source}: column {name} holds the quality codes {some(codes)}. "
-                f"Name the good ones, as in --quality '{name}={codes[0]}', or give --quality {NONE}."
+                f"Name the good ones, as in --quality '{name}={usual}', or give --quality {NONE}."
             )
     if good and about_quality:
         bad = [code not in listed(good.casefold()) for code in codes]

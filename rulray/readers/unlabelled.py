@@ -9,12 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulray.core.errors import RulrayError
+from rulray.core.errors import RulrayError, some
+from rulray.readers.keys import rising_times
 from rulray.readers.layout import Layout
+from rulray.readers.roles import Roles
 from rulray.readers.sheet import Sheet
 
 
-def separate_units(sheet: Sheet, table: pa.Table, layout: Layout) -> pa.Table:
+class RepeatedTimeError(RulrayError):
+    """A unit has different rows for one time."""
+
+
+def separate_units(sheet: Sheet, table: pa.Table, layout: Layout, roles: Roles) -> pa.Table:
     """Where a counter starts again, a new unit does, if the layout has settled that files are joined units.
 
     Otherwise the rows stay one unit, for which a new life starts there.
@@ -34,7 +40,7 @@ def separate_units(sheet: Sheet, table: pa.Table, layout: Layout) -> pa.Table:
     labels = [name for name in table.column_names[2:] if _comes_in_blocks(name, table[name])]
     if not restarts or any(_changes(table[name]) == starts.tolist() for name in labels) or _sent_again(table):
         if not (steps > steps.dtype.type(0)).all():
-            _check_one_unit(sheet.source, table)
+            _check_one_unit(sheet, table, roles)
         sheet.notes += [f"{name}: if this column names the units, give it as --unit" for name in labels[:1]]
         return table
     if not layout.settled.get("joined"):
@@ -72,18 +78,24 @@ def _sent_again(table: pa.Table) -> bool:
     return table.num_columns > 2 and not len(_disputed_times(table))
 
 
-def _check_one_unit(source: str, table: pa.Table) -> None:
-    """Different readings at one time suggest a unit column that was not recognised."""
+def _check_one_unit(sheet: Sheet, table: pa.Table, roles: Roles) -> None:
+    """Different readings at one time suggest a unit column that was not recognised, or the wrong time column."""
     if len(disputed := _disputed_times(table)):
-        time = disputed[0].as_py()
-        raise RulrayError(
-            f"{source} has different rows for the time {time}, and no unit column. "
-            f"If it holds several units, name their column with --unit. {repeated_time_remedy(time)}"
+        time, others = disputed[0].as_py(), [name for name in rising_times(sheet) if name not in roles.time]
+        other_time = (
+            f"If the time is another column, such as {some(others)}, name it with --time. " if others else ""
+        )
+        raise RepeatedTimeError(
+            f"{sheet.source} has different rows for the time {time} in {' and '.join(roles.time)}, and no unit column. "
+            f"{other_time}If it holds several units, name their column with --unit. "
+            f"{repeated_time_remedy(time, len(disputed) / len(pc.unique(table['time'])))}"
         )
 
 
-def repeated_time_remedy(time: object) -> str:
-    """Clocks go back in the small hours of a weekend."""
+def repeated_time_remedy(time: object, share: float) -> str:
+    """`share` is that of all times that are disputed. Clocks go back in the small hours of a weekend."""
+    if share > 0.5 and not isinstance(time, dt.datetime):
+        return "If each cycle has many rows, say how they make one reading, as in --reduce max."
     if isinstance(time, dt.datetime) and not time.tzinfo and time.weekday() >= 5 and time.hour in (1, 2, 3):
         return "If the clocks went back that night, both are real: name the zone with --timezone."
     return "Remove one of them."

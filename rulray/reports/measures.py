@@ -35,10 +35,14 @@ class Measures:
             iter(exact + [name for name, size in sizes.items() if life * clock.unit >= 30 * size]), "second"
         )
         tick = next((size for size in DURATIONS.values() if size <= min(clock.step, DAY)), 1e3)
+        if clock.meter:
+            return cls(clock, layout.timezone, 1.0, clock.unit_name, tick)
         return cls(clock, layout.timezone, clock.unit / sizes[name], f"{name}s", tick)
 
     def ticks(self, time: np.ndarray) -> np.ndarray:
-        return np.floor(wall_time(self.clock, self.timezone, time) / self.tick + 1e-9)
+        time = wall_time(self.clock, self.timezone, time)
+        # Timestamps are exact, and an event that has only a date lies in the last microsecond of its day.
+        return time // self.tick if self.clock.has_dates else np.floor(time / self.tick + 1e-9)
 
     @property
     def shown(self) -> dict[str, object]:

@@ -21,8 +21,8 @@ from rulray.models.model import TrainedModel
 from rulray.readers.events import events_from_frame
 from rulray.readers.logs import read_frame
 from rulray.scoring.latest import Scored, ScoringOptions, readings_at_once, score_latest, score_readings
-from rulray.scoring.orders import check_orders
-from rulray.scoring.requirements import remarks_on_records, require_records
+from rulray.scoring.orders import check_orders, mark_unordered
+from rulray.scoring.requirements import ongoing_limits, remarks_on_records, require_records
 from rulray.scoring.stale import mark_stale, newest_day, stale_after
 from rulray.scoring.table import complete
 
@@ -49,13 +49,14 @@ def predict_frame(
     facts, raised = map(read_records(units, alarms, layout).get, ("units", "alarms"))
     require_records(model, facts, raised)
     records = Records.of(facts, raised, clock, layout.timezone)
-    cutter = Cutter(columns, clock, known, night=night, records=records)
+    cutter = Cutter(columns, clock, known, night=night, limits=ongoing_limits(model), records=records)
     table, unmatched = check_orders(
         (_every_reading if every_reading else _latest)(model, cutter, rows, options),
         orders,
         "events",
         whole=False,
     )
+    table = mark_unordered(table, model) if orders is None else table
     if unmatched:
         warnings.warn(f"events has work orders for units with no readings: {some(unmatched)}", stacklevel=3)
     for remark in remarks_on_records(model, records, orders, table):

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulray.core.spilling import spilled
+from rulray.features.kernel import RECENT
 from rulray.fleet.lives import Lives
 from rulray.models.model import TrainedModel
 from rulray.scoring.health import health_columns
@@ -99,6 +100,11 @@ def score_readings(
         (readings == lives.last[life]) & lives.current[life], lives.last_seen[life], lives.time[readings]
     )
     duty = model.clock.duty(lives.age[readings], lives.time[readings] - histories.first_time)
+    if model.clock.meter:  # its recent pace, over the readings that a night keeps
+        back = np.maximum(readings - (RECENT - 1), lives.offsets[life])
+        duty = model.clock.duty(
+            lives.age[readings] - lives.age[back], lives.time[readings] - lives.time[back]
+        )
     columns = {
         "unit": pa.array(lives.unit[life], pa.string()),
         "time": model.clock.to_arrow(now),

@@ -17,11 +17,10 @@ import pyarrow as pa
 
 from rulray.features import kernel
 from rulray.fleet.clock import Night
-from rulray.fleet.cutting import Cutter, sort_order
+from rulray.fleet.cutting import Cutter
 from rulray.fleet.lives import Lives, ranges
-from rulray.fleet.rows import join_rows, unit_codes
+from rulray.fleet.rows import join_rows, sort_order, unit_codes
 from rulray.models.model import TrainedModel
-from rulray.readers.logs import FAILED
 from rulray.scoring.recent import Recent
 from rulray.scoring.settled import Settled
 from rulray.scoring.usage import Diary
@@ -147,12 +146,7 @@ class BucketNight:
             if (idle := cutter.columns.idle(rows)) is not None:
                 keep &= ~idle
             keep |= (time == lives.last_seen[life]) | whole[life]
-        if cutter.dates_entry:  # a unit's first row tells which life began before the log
-            first = np.full(len(names), np.inf)
-            np.minimum.at(first, code, time)
-            keep |= time == first[code]
-        if FAILED in rows.column_names:
-            keep |= rows[FAILED].to_numpy() == 1
+        keep |= cutter.deciding(rows)
         if cutter.night:
             keep |= cutter.night.hides(rows, clock)
         # By unit, so that the next night reads each unit's rows from one place.

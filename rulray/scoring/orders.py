@@ -1,4 +1,4 @@
-"""Work orders whose unit is not in the readings. A misspelt name would leave a renewed unit looking worn."""
+"""Work orders that are missing, or whose unit is not in the readings. A renewed unit would then look worn."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
+from rulray.models.model import TrainedModel
+from rulray.scoring.scales import typical_life
 from rulray.scoring.status import add_status
+
+MAY_BE_RENEWED = 0.5  # of a typical life
 
 
 def _plain(name: str) -> str:
@@ -39,10 +43,24 @@ def check_orders(
         raise RulrayError(
             f"{where}: none of its units ({some(unknown)}) is in the readings ({some(units)}). Spell them alike."
         )
+    meant = ((row, alike.get(_plain(unit))) for row, unit in enumerate(units))
+    details = {row: f"a work order for {name} may mean this unit" for row, name in meant if name}
+    return _with_status(rows, "unmatched_event", details), unknown
+
+
+def mark_unordered(rows: pa.Table, model: TrainedModel) -> pa.Table:
+    """Of rows scored with no work orders, those long enough to hold a renewal, if the model's fleet had such."""
+    if not model.training.get("renewals"):
+        return rows
+    old = pc.indices_nonzero(pc.greater(rows["age"], MAY_BE_RENEWED * typical_life(model))).to_pylist()
+    remedy = "it may have been renewed: give --events, with only its header if no unit was"
+    return _with_status(rows, "no_work_orders", dict.fromkeys(old, remedy))
+
+
+def _with_status(rows: pa.Table, name: str, details: dict[int, str]) -> pa.Table:
     status, detail = rows["status"].to_pylist(), rows["detail"].to_pylist()
-    for row, unit in enumerate(units):
-        if name := alike.get(_plain(unit)):
-            add_status(status, detail, row, "unmatched_event", f"a work order for {name} may mean this unit")
+    for row, text in details.items():
+        add_status(status, detail, row, name, text)
     for column, values in (("status", status), ("detail", detail)):
         rows = rows.set_column(rows.column_names.index(column), column, pa.array(values, pa.string()))
-    return rows, unknown
+    return rows

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from rulray.core.errors import RulrayError, some
 from rulray.fleet.events import components_in
+from rulray.fleet.failures import Limit
 from rulray.fleet.records import Records
 from rulray.models.model import TrainedModel
 from rulray.readers.sheet import find
@@ -54,3 +57,8 @@ def remarks_on_records(
             f"Work orders for {some(new)} renew nothing: the model knows only {some(model.columns.components)}."
         )
     return remarks
+
+
+def ongoing_limits(model: TrainedModel, own: tuple[Limit, ...] = ()) -> tuple[Limit, ...]:
+    """Those that cut lives in scoring: the model's, or else a fleet's `own`."""
+    return tuple(replace(limit, ongoing=True) for limit in model.limits) or own

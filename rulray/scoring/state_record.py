@@ -14,7 +14,7 @@ from rulray.features.kernel import RECENT
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.source import Fleet
 
-VERSION = 6
+VERSION = 7
 RECORD = "state.json"
 ORPHAN_SECONDS = 86_400  # a file that no run has claimed by then belongs to a killed one
 BUCKET_BYTES = 40 << 20  # of state, for one task

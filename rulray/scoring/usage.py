@@ -37,7 +37,7 @@ def wall_time(clock: Clock, timezone: str | None, time: np.ndarray) -> np.ndarra
 
 
 def _by_weekday(clock: Clock) -> bool:
-    return clock.has_dates and clock.idle_after is not None and clock.step <= DAY
+    return clock.has_dates and bool(clock.idle_after or clock.meter) and clock.step <= DAY
 
 
 class Diary(NamedTuple):
@@ -90,10 +90,15 @@ class Usage:
                 diary.age, 1 + np.minimum(np.arange(7 * WEEKS + 1), 7 * weeks[:, None]), 1
             )
             # Whole steps, since a logger's jitter is no change in usage.
-            used = np.nan_to_num(np.round(ages[:, :-1] - ages[:, 1:] + 1e-6)).reshape(-1, WEEKS, 7).sum(1)
+            digits = 4 if clock.meter else 0
+            used = (
+                np.nan_to_num(np.round(ages[:, :-1] - ages[:, 1:] + 1e-6, digits))
+                .reshape(-1, WEEKS, 7)
+                .sum(1)
+            )
             used /= np.maximum(weeks, 1)[:, None]
             days_back = (weekday(day)[:, None] - 1 - np.arange(7)) % 7
-            known, so_far = used.any(1), np.round(age - ages[:, 0] + 1e-6)
+            known, so_far = used.any(1), np.round(age - ages[:, 0] + 1e-6, digits)
             week[known] = np.take_along_axis(used, days_back, 1)[known]
             rest[known] = np.maximum(used[:, 6] - so_far, 0)[known] + 0.5  # to the nearest reading
         return cls(day, rest * clock.units_per_step, week * clock.units_per_step)

@@ -64,7 +64,7 @@ def damaged(
     kept = ~(inside & outage[life]) | (lives.position == 0)
     rest, resumes = _keeping(lives, kept), ~np.roll(kept, 1)[kept]
     gap = np.diff(rest.age, prepend=0) * resumes
-    hidden = np.cumsum((gap - 1) * (gap > (clock.idle_after or np.inf)))
+    hidden = np.cumsum(gap - clock.use(gap * clock.step))
     hidden -= hidden[rest.offsets[:-1]][rest.life]
     rest = replace(rest, age=rest.age - hidden, after=lives.span - rest.age[rest.last])
     return rest, hidden[rest.last][rest.life] - hidden

@@ -29,6 +29,7 @@ const STATUSES = {
   conflicting_rows: ["conflicting rows", () => "Its log contradicts itself."],
   unknown_state: ["unknown state", () => "Its running time is uncertain."],
   future_rows: ["rows in the future", () => "Some of its dates are wrong."],
+  no_work_orders: ["no work orders", () => "It may have been renewed."],
   unmatched_event: ["unmatched work order", () => "It may have been renewed."],
   no_readings: ["no readings", () => "It has not been seen running in this life."],
 };
