@@ -54,7 +54,7 @@ def variants(learn, ablate):
         model, seconds = learn()
     yield "rulray", model, seconds
     task, checkpoint, trees = finish.call_args.args
-    for name in ("trees", "pretrained")[: ablate * (1 + task.uses_pretrained)]:
+    for name in (name for name in ("trees", "pretrained") if ablate and getattr(task, f"uses_{name}")):
         with mock.patch.object(type(task), "uses_pretrained", task.uses_pretrained and name == "trees"):
             ensemble, _ = finishing.finish(task, checkpoint, None if name == "trees" else trees)
         yield f"without {name}", replace(model, predictor=ensemble), np.nan

@@ -179,7 +179,7 @@ def _ablation(rows):
         for name, what in measured.items()
         if what[0] in rows
     ]
-    return _table(records, "Figure")
+    return _table([record for record in records if record["without trees"]], "Figure")
 
 
 def tables_of(rows):

@@ -27,7 +27,7 @@ from rulray.training.trees import fit_modes, fit_risk_trees
 
 LEAST_WEAR = 2.0  # z-scores; in a fleet that is all sound, the most worn unit is not called half worn
 JUDGED, JUDGED_A_FAILURE = 12_000, 30  # examples, of which the calibration gets those of held-out units
-EXPECTED = {"network": 0.85, "trees": 0.05, "age": 0.1}  # weights, before the held-out units are heard
+AGE_WEIGHT, MOST_TREES = 0.1, 0.6  # before the held-out units are heard
 SHOWN = 1000  # held-out answers, for the report
 
 
@@ -74,7 +74,7 @@ def finish(
 
 def trees_for(task: Task) -> list[RiskTrees] | None:
     """Those that leave out the even folds, the odd folds and none. They need nothing of the network."""
-    if task.design.spec.windowed or not task.has_network:
+    if not task.uses_trees:
         return None
     folds = list(range(task.design.shape.members))
     return fit_risk_trees(task, [folds[::2], folds[1::2], []])
@@ -118,7 +118,10 @@ def _calibrated(task: Task, held_out: HeldOut) -> tuple[Calibration, dict[str, A
     alone = Calibration({"age": (1.0, 1.0)}, units=units)
     if "network" in curves:
         share = expected_weight(task) if "pretrained" in curves else 0
-        expected = {name: (1 - share) * weight for name, weight in EXPECTED.items()} | {"pretrained": share}
+        # Trees see only the near future, which is the more of the answer the rarer failures are.
+        trees = MOST_TREES * (1 - task.failures / len(task.lives)) ** 2 if "trees" in curves else 0
+        own = {"network": 1 - AGE_WEIGHT - trees, "trees": trees, "age": AGE_WEIGHT}
+        expected = {name: (1 - share) * weight for name, weight in own.items()} | {"pretrained": share}
         on_curve = replace(
             examples.outcomes(), to_end=(examples.to_end + design.whole_steps / 2) / design.cap
         )

@@ -37,7 +37,9 @@ class Training:
         self.task, self.worker, self.workers, self.device = task, worker, workers, torch.device(device)
         self.steps, self.network = task.steps(workers), task.network()
         self._examples, self._rows = self._load()
-        loss = Loss(self.network.to(self.device), PRICE * task.config["noise"] / len(task.lives))
+        # Survivors are evidence too, but much less of it than failures.
+        evidence = (len(task.lives) * task.failures) ** 0.5
+        loss = Loss(self.network.to(self.device), PRICE * task.config["noise"] / evidence)
         # Several workers average their gradients within the step, which keeps it from being captured.
         capture = self.device.type == "cuda" and workers == 1 and not task.design.spec.windowed
         self.learn = Step(distribute(loss) if workers > 1 else loss, task.config["weight_decay"], capture)

@@ -111,6 +111,12 @@ class Task:
         return self.holds_out and worthwhile
 
     @property
+    def uses_trees(self) -> bool:
+        """Where many lives have failed, and most do, they add nothing to the network."""
+        rare = self.failures < max(ENOUGH_FAILURES, len(self.lives) / 2)
+        return rare and self.has_network and not self.design.spec.windowed
+
+    @property
     def uses_pretrained(self) -> bool:
         few = self.failures < ENOUGH_FAILURES or self.failed_units < FEWEST_UNITS
         return few and self.failures > 0 and not self.design.spec.windowed

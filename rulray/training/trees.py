@@ -17,7 +17,7 @@ SHARED = {"num_threads": 1, "force_col_wise": True, "verbose": -1, "feature_pre_
 HORIZONS = (0.025, 0.15)  # of the median life
 RISK_EXAMPLES = 120  # for each failure; with few failures, the network needs more than trees do
 RISK = {"objective": "poisson", "poisson_max_delta_step": 0.01, "max_delta_step": 1.0, "max_bin": 127}
-RISK |= {"learning_rate": 0.08, "feature_fraction": 0.4, "lambda_l2": 10, "min_sum_hessian_in_leaf": 0.5}
+RISK |= {"learning_rate": 0.08, "feature_fraction": 0.4, "lambda_l2": 3, "min_sum_hessian_in_leaf": 0.1}
 RISK |= {"min_data_per_group": 20, "num_iterations": 100}
 
 MOST_MODES, OTHER = 12, "other"  # rarer ones go together under that name
