@@ -39,12 +39,12 @@ def trained(frame, events=None, **options):
         return rulray.train(frame, events, events is None, SETTINGS, **options)
 
 
-def task_for(folder, frame, **settings):
+def task_for(folder, frame, left_out=(), **settings):
     """The training task for pumps that ran to failure, with its examples in `folder`."""
     root = Location(folder)
     fleet = replace(open_readings(frame, None, Layout(), root), run_to_failure=True)
     with off_ray():
-        return Recipe(fleet, COLUMNS, Clock(), root).prepare("model", TrainConfig(**settings))[""]
+        return Recipe(fleet, COLUMNS, Clock(), root).prepare("model", TrainConfig(**settings), left_out)[""]
 
 
 def tracker_for(frame, columns=COLUMNS):

@@ -215,3 +215,9 @@ def test_bad_settings_are_named(tmp_path, text, message):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(RulrayError, match=message):
         with_defaults(read_config(str(tmp_path / "c.toml"))[0])
+
+
+def test_units_that_are_left_out_give_no_examples(tmp_path):
+    frame = simulate(12, life=60).readings
+    task = task_for(tmp_path, frame, left_out=frame.unit.unique()[:5])
+    assert len(set(task.examples().life)) == sum(len(shard.lives) for shard in task.shards) == 7

@@ -11,6 +11,7 @@ import pyarrow as pa
 from rulray.core.errors import RulrayError
 from rulray.core.searching import count_up_to
 from rulray.fleet.clock import DAY, Clock, Night
+from rulray.fleet.entry import counted_ages, entries
 from rulray.fleet.events import NO_EVENTS, Events
 from rulray.fleet.failures import Limit, around_changes, with_failures
 from rulray.fleet.lives import Lives, offsets_of
@@ -65,10 +66,8 @@ class Cutter:
         ends = np.searchsorted(code, np.arange(len(names)), side="right")
         if FAILED in rows.column_names:
             flags = rows[FAILED].to_numpy()
-            events, unused = (
-                with_failures(events, names, code, time, flags[row]),
-                (flags == DOWN) | (False if unused is None else unused),
-            )
+            events = with_failures(events, names, code, time, flags[row])
+            unused = (flags == DOWN) | (False if unused is None else unused)
         if self.limits:
             life_unit, life, down, _ = self._at_limits(events, rows, row, names, code, time)
             if self.limits[0].ongoing:  # since the unit's last sound reading, or its last work order
@@ -96,7 +95,9 @@ class Cutter:
         repaired = np.zeros(len(life_unit), bool)
         repaired[ended + 1] = events.repair
         at_first = self._ages_at_first_row(rows, names, row[ends - np.diff(ends, prepend=0)])
-        entry = self._entry(began, repaired, first_seen[life_unit], at_first[life_unit])
+        entry = entries(
+            self.clock, began, repaired, first_seen[life_unit], at_first[life_unit], self.records.has_ages
+        )
 
         life, last_row = code, np.full(len(life_unit), -np.inf)
         unused = None if unused is None else unused[row]
@@ -124,9 +125,8 @@ class Cutter:
         offsets = offsets_of((lengths + blank)[kept])
         age, last = self._ages(readings, offsets), offsets[1:] - 1
         gap = np.nan_to_num(end[kept] - readings.time[last])
-        if (
-            self.clock.has_dates
-        ):  # an event with only a date ends its day, and that day's reading stands for it
+        # An event with only a date ends its day, and that day's reading stands for it.
+        if self.clock.has_dates:
             gap = np.maximum(gap - (DAY - 1) * (end[kept] % 1e6 == 1e6 - 1), 0)
         # A unit that was running when its log stopped went on, at its usual pace, until it failed.
         ran_on = failed[kept] & (last_row[kept] <= readings.time[last])
@@ -157,30 +157,11 @@ class Cutter:
 
     def _ages_at_first_row(self, rows: pa.Table, names: np.ndarray, first: np.ndarray) -> np.ndarray:
         """[units] steps, by `age_at_start` or else by the counter; NaN if neither says. `first` indexes the rows."""
-        clock, counter = self.clock, self.columns.meter or "time"
-        given = self.records.ages_at_start(names) / clock.units_per_step
-        if clock.origin is None or counter not in rows.column_names or (clock.meter and counter == "time"):
+        counter = self.clock.meter.name if self.clock.meter else "time"
+        given = self.records.ages_at_start(names) / self.clock.units_per_step
+        if counter not in rows.column_names:
             return given
-        counted = (rows[counter].to_numpy()[first] - clock.origin) / (
-            clock.meter.pace if clock.meter else clock.step
-        )
-        believed = np.isnan(given) & (counted >= 1) & (counted <= (clock.oldest or np.inf))
-        return np.where(believed, counted, given)
-
-    def _entry(
-        self, began: np.ndarray, repaired: np.ndarray, first_seen: np.ndarray, at_first: np.ndarray
-    ) -> np.ndarray:
-        """[lives] steps of use before each one's first reading. A life that follows a repair goes on from the last."""
-        renewed = began[np.maximum.accumulate(np.where(repaired, 0, np.arange(len(began))))]
-        start, step, busy = np.maximum(began, first_seen), self.clock.step, self.clock.busy
-        # The first reading after an event comes up to a step later, and has the age 0 if that renewed the unit.
-        due = np.ceil((start - renewed) / step * (1 - 1e-14)) - ~repaired
-        since = np.where(np.isinf(renewed), np.nan, busy * np.maximum(due, 0))
-        logged = busy * (np.floor((start - first_seen) / step) + (began >= first_seen))
-        # Where nothing says how old a unit was at its first row, it is at least as old as its log.
-        by_first_row = np.where(np.isinf(renewed) & repaired, np.nan_to_num(at_first), at_first) + logged
-        entry = np.where(renewed < first_seen, np.fmin(by_first_row, since), since)
-        return np.where((entry == 0) & (renewed >= first_seen) & (not self.records.has_ages), np.nan, entry)
+        return np.where(np.isnan(given), counted_ages(self.clock, rows[counter].to_numpy()[first]), given)
 
     def resets(
         self, rows: pa.Table, names: np.ndarray, code: np.ndarray, order: np.ndarray

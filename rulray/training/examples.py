@@ -22,7 +22,6 @@ from rulray.models.judge import Outcomes
 from rulray.models.pretrained.references import MOST_CENSORED, life_means
 from rulray.training import copies
 from rulray.training.fingerprints import life_fingerprints
-from rulray.training.folds import NEVER
 
 LOGGED, STRETCHED, MID_LIFE, DAMAGED = range(4)  # kinds of example
 FEWEST_EXAMPLES, EXAMPLES_A_FAILURE = 32_000, 100
@@ -120,7 +119,7 @@ class Sampler:
 
     def write(self, lives: Lives, folder: Location) -> list[Shard]:
         """A shard is named for its first reading, so a task that runs twice writes the same files."""
-        lives = lives.select(~lives.blank & (self.folds.reindex(lives.unit).to_numpy() != NEVER))
+        lives = lives.select(~lives.blank & (self.folds.index.get_indexer(lives.unit) >= 0))
         shards = []
         for batch in (
             lives.batches(SHARD_VALUES // len(self.tracker.scaler.columns.sensors)) if len(lives) else ()
