@@ -10,7 +10,7 @@ from benchmarks import accuracy, yardsticks
 from benchmarks import turbofans as fans
 from rulray.api.scoring import opened
 from rulray.decisions.costs import Costs
-from rulray.decisions.replay import best_interval, outcome
+from rulray.decisions.replay import Replay
 from rulray.fleet import simulator
 from rulray.pipelines.lives import survey_fleet
 
@@ -36,11 +36,12 @@ def replayed(data, name, split):
 
 
 def in_hindsight(model, readings, events):
-    """The fixed interval that is cheapest on these very lives, so that no other can beat it."""
+    """The fixed interval that is chosen on these very lives."""
     with opened(model, readings, events, None, None) as fleet:
         lives = survey_fleet(fleet, model.columns, model.clock).lives
-    length, failed = lives.span.to_numpy() * model.clock.units_per_step, lives.failed.to_numpy()
-    return outcome(np.full(len(length), best_interval(length, failed, Costs())), length, failed, Costs())
+    rows = lives.assign(life=lives.index, age=0.0, entry=0.0, to_end=lives.span * model.clock.units_per_step)
+    replay = Replay.of(rows, Costs())
+    return replay.outcome(replay.ages_of(replay.best_ages()))
 
 
 def explanations():

@@ -28,7 +28,7 @@ def test_failures_alarms_and_costs_worked_out_by_hand(run):
         night(10 * n, unit=list(said), risk=list(said.values()))
     events = orders(("caught", 24, "failure"), ("missed", 27, "failure"), ("serviced", 22, "maintenance"))
     save(events, "events.csv")
-    result = run("audit table --events events.csv")
+    result = run("audit table --events events.csv --threshold 0.1")
     counts = [
         result[key] for key in ("failures", "caught", "missed", "censored", "false_alarms", "warning_time")
     ]
@@ -101,7 +101,7 @@ def publish_exponential(seed, units, faster=1.0):
 
 
 def test_true_risks_and_intervals_come_out_right_despite_services():
-    result = rulray.audit("table", publish_exponential(0, 400))
+    result = rulray.audit("table", publish_exponential(0, 400), threshold=0.1)
     assert result["observed_risk"] == pytest.approx(result["predicted_risk"], rel=0.1)
     assert result["coverage"] == pytest.approx(0.9, abs=0.04) and not result["drift"]["drifted"]
     suggested, saved = result["suggested"], result["cost"]["saving"]["run_to_failure"]

@@ -96,7 +96,7 @@ def test_an_alarm_shortens_the_life_of_the_part_that_it_precedes_and_renews_noth
     )
     bearing = quiet.component == "bearing"
     assert ringing.rul[bearing].mean() < 0.9 * quiet.rul[bearing].mean()
-    assert set(ringing.status) == {"ok"}
+    assert set(ringing.status) == set(quiet.status) and (ringing.age == quiet.age).all()
     with pytest.raises(RulrayError, match="trained with alarms"):
         model.predict(readings, units=units)
 

@@ -1,5 +1,6 @@
 """Bad data must never make a failing machine look healthy."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -68,13 +69,17 @@ def test_clean_units_stay_ok(model):
     assert (table.status == "ok").mean() >= 0.97
 
 
-def test_a_lasting_leap_within_the_range_is_flagged_and_a_lone_one_is_left_out(failing):
+def test_a_lasting_leap_within_the_range_is_flagged_until_it_has_held_and_a_lone_one_is_left_out(failing):
     def precise(frame):
         return frame.assign(ambient_temp=20 + frame.time / 10 + frame.ambient_temp / 1000)
 
     model, frame = trained(precise(simulate(15, life=60).readings), steps=10, cap=40), precise(failing)
-    table = model.predict(damaged(frame, "15 <= back <= 20", ["ambient_temp"], lambda values: values - 2))
-    assert set(table.detail) == {"sensor_jump: ambient_temp"}
+    model = replace(model, predictor=replace(model.predictor, sway=None))  # every sensor counts
+    lately, long_ago = (
+        model.predict(damaged(frame, rows, ["ambient_temp"], lambda values: values - 2))
+        for rows in ("back <= 5", "back <= 20")
+    )
+    assert set(lately.detail) == {"sensor_jump: ambient_temp"} and set(long_ago.status) == {"ok"}
     lone, gone = (
         damaged(frame, "back == 5", ["ambient_temp"], each) for each in (lambda v: v - 2, lambda v: np.nan)
     )

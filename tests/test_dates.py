@@ -13,7 +13,7 @@ from rulray.fleet.simulator import simulate
 
 END = "2026-06-30"  # a Tuesday
 WEEKS = {"P-001": "1111100", "P-002": "1111111", "P-003": "1110000"}
-DATES = {"rul": "failure_date", "rul_low": "failure_date_low", "rul_high": "failure_date_high"}
+DATES = {"rul_b50": "failure_date", "rul_low": "failure_date_low", "rul_high": "failure_date_high"}
 
 
 @pytest.fixture

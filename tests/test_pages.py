@@ -128,7 +128,9 @@ def test_the_report_gives_the_tables_dates_and_says_what_they_count(plant, visit
     unit = table.query("status == 'ok' and onset.notna() and failure_date_high.notna() and rul > 2").index[0]
     row, said = table.loc[unit], visit(plant.page, f"#unit={unit}").locator("#detail")
     for words in (
-        rf"around {row.failure_date:%a},? {written(row.failure_date)}, after about {row.rul:.0f} days of running",
+        rf"around {row.failure_date:%a},? {written(row.failure_date)}, as likely before as after",
+        f"On average it has {row.rul:.0f} days of running",
+        "This rests on sensors that foretold",
         f"between {written(row.failure_date_low)} and {written(row.failure_date_high)}",
         f"Wear began at about {written(row.onset)}",
         "5 days a week",

@@ -14,12 +14,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pumps import latest, save
-from rulray.core.outputs import spreadsheet_csv
+from rulray.core.sheets import spreadsheet_csv
 from rulray.decisions.costs import Costs, Options
 from rulray.decisions.outlook import Outlook
 from rulray.decisions.plan import Workshop, make_plan
 from rulray.decisions.predictions import is_due
-from rulray.decisions.replay import best_interval, replay
+from rulray.decisions.replay import Replay
+from rulray.decisions.replay import replay_readings as replay
 from rulray.models.curve import LEVELS
 from rulray.scoring.quantiles import QUANTILES
 from rulray.scoring.table import COLUMNS, complete
@@ -102,10 +103,12 @@ def test_the_replay_orders_work_when_the_plan_would():
 
 def test_the_best_fixed_interval():
     # Just before 100: 4 services in 400. Just before 200: one failure and 3 services, 13 in 700.
-    lives, failed = np.array([100.0, 200, 210, 220]), np.ones(4, bool)
-    assert best_interval(lives, failed, Costs(10, 1)) == pytest.approx(100)
-    assert best_interval(lives, failed, Costs(2, 1)) == pytest.approx(200)
-    assert best_interval(np.array([100.0, *[900] * 9]), np.arange(10) == 0, Costs()) == np.inf
+    def best(lengths, failed, costs):
+        return Replay.of(readings(lengths, failed, lengths), costs).best_ages()[""]
+
+    assert 80 < best([100, 200, 210, 220], [True] * 4, Costs(10, 1)) < 100
+    assert 170 < best([100, 200, 210, 220], [True] * 4, Costs(2, 1)) < 200
+    assert best([100, *[900] * 9], np.arange(10) == 0, Costs()) == np.inf
 
 
 def readings(lengths, failed, due):

@@ -68,7 +68,7 @@ def test_a_dead_sensor_does_not_ruin_the_answer(model, today):
     ("change", "status", "detail"),
     [
         ({"flow": np.nan}, "dead_sensor", "dead_sensor: flow"),
-        ({"ambient_temp": 20.0}, "stuck_sensor", "stuck_sensor: ambient_temp"),
+        ({"bearing_temp": 65.0}, "stuck_sensor", "stuck_sensor: bearing_temp"),
         ({"speed": 5000.0}, "unseen_condition", ""),
         ({"current": lambda rows: rows.current + 50}, "out_of_range", "out_of_range: current"),
         ({"time": lambda rows: rows.time * 10}, "different_step", ""),

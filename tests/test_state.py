@@ -62,7 +62,11 @@ def plain_tracker(filters):
 
 @given(st.integers(0, 10**6))
 def test_it_sets_aside_what_the_plain_rules_do(tracker, seed):
-    limits = {name: value for name, value in vars(tracker.limits).items() if name != "compression"}
+    limits = {
+        name: value
+        for name, value in vars(tracker.limits).items()
+        if name in StoredLimits.__dataclass_fields__
+    }
     own = {name: getattr(tracker.scaler, name) for name in tracker.scaler.__dataclass_fields__}
     plain = StoredScaler(
         **own, can_stick=None, precision=None, low=None, high=None, compression=tracker.limits.compression,

@@ -39,14 +39,15 @@ def backtest(
     if not (first and last):
         raise RulrayError("A backtest needs its first and last date. Give start and end, such as 2026-03-04.")
     calendar = backtesting.Calendar(first, last, every, retrain_every)
-    alarm = AlarmRule(horizon, check_threshold(threshold, costs))
+    alarm = AlarmRule(horizon, check_threshold(threshold, costs), threshold is not None)
     with call.imported(readings, events, backtesting.claim, False) as (fleet, work):
         run = backtesting.Backtest(fleet, calendar, alarm, call.config, call.device)
         return dict(plain(run.write(Location(output), costs, work)))
 
 
 def audit(
-    table: Place, events: Orders, *, start: Day = None, end: Day = None, horizon: float | None = None,
+    table: Place, events: Orders | None = None, *, start: Day = None, end: Day = None,
+    horizon: float | None = None,
     threshold: float | None = None, failure_cost: float = 10.0, service_cost: float = 1.0, lead_time: float = 0.0,
     page: Place | None = None,
 ) -> dict[str, Any]:  # fmt: skip
@@ -60,16 +61,19 @@ def audit(
     costs = Costs(failure_cost, service_cost, lead_time)
     if page:
         claim(Location(page))
-    history, record = auditing.read_history(Location(table), auditing.Period(as_date(start), as_date(end)))
+    history, record = auditing.read_history(
+        Location(table), auditing.Period(as_date(start), as_date(end)), costs
+    )
     published = record.get("changes", {}).get("threshold")
     alarm = AlarmRule(
         auditing.horizon_of(history.rows[history.rows.night == history.rows.night.max()], record)
         if horizon is None
         else horizon,
         check_threshold(published if threshold is None else threshold, costs),
+        threshold is not None,
     )
     layout = auditing.layout_of(record).inherited(history.clock.kind)
-    orders, name = read_work_orders(events, layout)
+    orders, name = (None, "") if events is None else read_work_orders(events, layout)
     result = dict(plain(auditing.audit(history, orders, name, alarm, costs)))
     if page:
         Location(page).write_bytes(backtest_page(f"Audit of {Location(table).name}", result))

@@ -14,6 +14,7 @@ import pyarrow as pa
 from rulray.api.model import Model, load_model
 from rulray.api.random_state import own_random_state
 from rulray.core.errors import RulrayError
+from rulray.core.sheets import claim_sheet, is_sheet, write_sheet
 from rulray.core.storage import Location
 from rulray.decisions.track_record import check_threshold
 from rulray.engine.cluster import ON_RAY_FROM, connect, off_ray
@@ -37,7 +38,8 @@ def score(
     threshold: float | None = None, address: str | None = None, device: str = "auto",
     units: Data | None = None, alarms: Data | None = None, return_rows: bool = True,
 ) -> pd.DataFrame:  # fmt: skip
-    """A row for each unit, also written to `table` if that is given. `attrs["run"]` is the record of the run.
+    """A row for each unit, also written to `table` if that is given: a folder of nights, or a file such as
+    `rul.xlsx`. `attrs["run"]` is the record of the run.
 
     Without `return_rows` the frame is empty but for that record, and the table need not fit into memory.
 
@@ -46,11 +48,18 @@ def score(
     loaded, day = load_model(model), as_date(date)
     loaded.check_horizon(horizon)
     options = ScoringOptions(horizon, explain, stale_after, check_threshold(threshold))
-    with opened(loaded, readings, events, day, address, table, units, alarms) as fleet:
+    sheet = Location(table) if table and is_sheet(Location(table)) else None
+    if sheet:
+        claim_sheet(sheet, "a night's rows", tables.COLUMNS)
+    with opened(loaded, readings, events, day, address, None if sheet else table, units, alarms) as fleet:
         scorer = scoring.Scorer(loaded, options, scoring_gpus(device))
         rows, run = scoring.score(scorer, fleet)
-    record = publish(Location(table), day or tables.today(), rows, run, threshold) if table else run
-    return _frame(rows, record, return_rows)
+    if sheet:
+        write_sheet(sheet, rows.to_pandas())
+        run |= tables.summary(day or tables.today(), rows)
+    elif table:
+        run = publish(Location(table), day or tables.today(), rows, run, threshold)
+    return _frame(rows, run, return_rows)
 
 
 def nightly(
@@ -72,7 +81,7 @@ def evaluate(
     model: Model | Place, readings: Data, events: Orders | None = None, run_to_failure: bool = False, *,
     truth: Data | None = None, folds: int | None = None, horizon: float | None = None, failure_cost: float = 10.0,
     service_cost: float = 1.0, lead_time: float = 0.0, work: Place | None = None, address: str | None = None,
-    units: Data | None = None, alarms: Data | None = None,
+    units: Data | None = None, alarms: Data | None = None, device: str = "auto",
 ) -> dict[str, Any]:  # fmt: skip
     """The figures of `rulray evaluate --json`. On the model's own training fleet, this cross-validates.
 
@@ -94,7 +103,7 @@ def evaluate(
     ):
         fleet = replace(fleet, night=None)
         fleet = replace(fleet, run_to_failure=True) if run_to_failure else fleet
-        return evaluate(loaded, fleet, truth, folds, criteria, scratch)
+        return evaluate(loaded, fleet, truth, folds, criteria, scratch, device)
 
 
 @contextlib.contextmanager

@@ -28,12 +28,13 @@ def evaluate(
     units: options.Units = None,
     alarms: options.Alarms = None,
     address: options.Address = None,
+    device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Measure a model. On its own training fleet, this cross-validates."""
     result = rulray.evaluate(
         model, fleet, events, truth=truth, folds=folds, horizon=horizon, failure_cost=failure_cost,
-        service_cost=service_cost, lead_time=lead_time, address=address, units=units, alarms=alarms,
+        service_cost=service_cost, lead_time=lead_time, address=address, units=units, alarms=alarms, device=device,
     )  # fmt: skip
     options.answer(result, describe(result), as_json)
 
@@ -60,7 +61,8 @@ def describe(result: dict[str, Any]) -> str:
     ]
     if result["readings_taken_every"] > 1:
         lines.append(f"Of all readings, one in {result['readings_taken_every']} is taken.")
-    lines += [*_accuracy(result), *_risk(result), *_maintenance(result["maintenance"]), *_parts(result)]
+    first, second = (_risk, _accuracy) if result["horizon"]["catches"] else (_accuracy, _risk)
+    lines += [*first(result), *second(result), *_maintenance(result["maintenance"]), *_parts(result)]
     return "\n".join([*lines, "", result["verdict"]["text"]])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import math
 from typing import Annotated, Any
 
 import typer
@@ -10,13 +11,13 @@ import typer
 from rulray.cli import options
 from rulray.core.errors import RulrayError, some
 
-HEADER = (b"unit,action,period,service_in,", b"unit,component,action,period,")
+COLUMNS = ("unit", "action", "period", "service_in")
 OLD_NIGHT = 3  # days
 
 
 def plan(
     table: Annotated[str, typer.Argument(help="A RUL table.")],
-    output: Annotated[str, typer.Argument(metavar="PLAN.csv")],
+    output: Annotated[str, typer.Argument(metavar="PLAN.csv", help="Or .xlsx, .tsv, .json or .parquet.")],
     failure_cost: options.FailureCost = 10.0,
     service_cost: options.ServiceCost = 1.0,
     visit_cost: Annotated[
@@ -43,51 +44,47 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Schedule services for the lowest expected cost."""
-    from rulray.core.outputs import claim_file, spreadsheet_csv
+    from rulray.core.sheets import claim_sheet, write_sheet
     from rulray.core.storage import Location
     from rulray.decisions.costs import Costs
     from rulray.decisions.dates import with_dates
-    from rulray.decisions.plan import ACTIONS, Workshop, make_plan
+    from rulray.decisions.plan import ACTIONS, Workshop, fixed_intervals, plan_night
+    from rulray.models.basis import BASES
     from rulray.scoring.table import read_night, today
 
     costs = Costs(failure_cost, service_cost, lead_time)
-    visit_cost = service_cost / 2 if visit_cost is None else visit_cost
-    if not 0 <= visit_cost <= service_cost:
+    if not 0 <= (visit_cost or 0) <= service_cost:
         raise RulrayError(f"--visit-cost is a part of a service's cost. Give 0 to {service_cost:g}.")
-    claim_file(Location(output), "a plan", lambda content: content.startswith(HEADER))
+    claim_sheet(Location(output), "a plan", COLUMNS)
     rows, record = read_night(Location(table), date.date() if date else None)
     cap, unit = float(rows.cap.max()), rows.rul_unit.iloc[0]
     if lead_time >= cap:
         raise RulrayError(
             f"The table sees only {cap:g} {unit} ahead, less than the lead time. Train with a larger --cap."
         )
-    workshop = Workshop.for_scale(record.get("time_scale", cap), capacity, period, horizon)
-
-    def price(entry: dict[str, Any]) -> float:
-        return costs.price_of_life(
-            None if life else entry.get("lifetimes"), life or entry.get("typical_life", 2 * cap)
-        )
-
-    parts = {name: price(entry) for name, entry in record.get("components", {}).items()}
-    planned = make_plan(
-        rows, costs, workshop, rows.component.map(parts) if parts else price(record), visit_cost
-    )
+    workshop, parts = Workshop.for_night(rows, record, capacity, period, horizon), "components" in record
+    planned = plan_night(rows, record, costs, workshop, life, visit_cost)
     night = dt.date.fromisoformat(record["date"])
-    Location(output).write_bytes(spreadsheet_csv(with_dates(planned.round(4), rows, night)))
+    write_sheet(Location(output), with_dates(planned.round(4), rows, night))
 
     named = planned.unit + " " + planned.component if parts else planned.unit
     visits = {"visits": planned.visit.nunique()} if parts else {}
     units = {action: named[planned.action == action].tolist() for action in ACTIONS}
     late = named[(planned.action == "service") & (planned.failure_risk > 0.5)].tolist()
-    saving = float(planned.saving.sum())
+    saving, urgent = float(planned.saving.sum()), named[planned.urgent].tolist()
+    intervals, bases = fixed_intervals(record, costs), planned.rests_on.dropna().unique().tolist()
+    over_interval = float(planned.saving_over_interval.sum()) if intervals else None
     on_visits = f" on {visits['visits']:,} visits" if parts else ""
     lines = [
         f"{output}: {len(units['service']):,} services{on_visits} in the next {lead_time + workshop.horizon:g} {unit}, "
         f"from the night of {record['date']}; {len(units['check']):,} to check, "
         f"{len(units['later']):,} can wait",
-        f"  expected  saving of {saving:,.1f} over doing nothing in that time",
+        f"  expected  saving of {saving:,.1f} over doing nothing in that time"
+        + _against_interval(over_interval, intervals, unit),
+        *(f"  rests on  {BASES[basis]}{_whose(planned, basis) if len(bases) > 1 else ''}" for basis in bases),
     ]
     remarks = {
+        "urgent": urgent,
         "check": units["check"],
         "no room": units["no_room"],
         "too late": late,
@@ -111,6 +108,26 @@ def plan(
         **visits,
         **units,
         "too_late": late,
+        "urgent": urgent,
         "saving": saving,
+        "saving_over_interval": over_interval,
+        "rests_on": bases,
     }
     options.answer(result, "\n".join(lines), as_json)
+
+
+def _against_interval(saving: float | None, intervals: dict[str, float], unit: str) -> str:
+    if saving is None:
+        return ""
+    ages = [
+        f"{age:,.4g} {unit}" + f" for {part}" * bool(part)
+        for part, age in intervals.items()
+        if age < math.inf
+    ]
+    if not ages:
+        return "; no fixed interval beats doing nothing"
+    return f", and of {saving:,.1f} over the best fixed interval ({some(ages)})"
+
+
+def _whose(planned: Any, basis: str) -> str:
+    return f": {some(planned.component[planned.rests_on == basis].unique())}"

@@ -29,7 +29,7 @@ def backtest(
     ] = None,
     threshold: Annotated[
         float | None,
-        typer.Option(help="The risk that raises an alarm (default: service cost over failure cost)."),
+        typer.Option(help="Replay a service at each alarm at this risk, in place of the plan."),
     ] = None,
     failure_cost: options.FailureCost = 10.0,
     service_cost: options.ServiceCost = 1.0,
@@ -54,14 +54,12 @@ def backtest(
 
 def audit(
     table: Annotated[str, typer.Argument(help="A RUL table.")],
-    events: Annotated[
-        list[str], typer.Option(help="Work orders: columns unit, time, event. Can be repeated.")
-    ],
+    events: options.Events = None,
     start: Annotated[dt.datetime | None, FROM] = None,
     end: Annotated[dt.datetime | None, TO] = None,
     horizon: Annotated[float | None, typer.Option(help=f"{HORIZON} (default: the table's).")] = None,
     threshold: Annotated[
-        float | None, typer.Option(help="The risk that raises an alarm (default: the table's).")
+        float | None, typer.Option(help="Replay a service at each alarm at this risk, in place of the plan.")
     ] = None,
     failure_cost: options.FailureCost = 10.0,
     service_cost: options.ServiceCost = 1.0,
@@ -131,11 +129,14 @@ def describe(result: dict[str, Any]) -> str:
         lines += [f"  {label:<9} {some(entries, 3)}: {reason}" for reason, entries in dates.items()]
     bands = {f"{band['from']:.0%} to {band['to']:.0%}": band for band in result["calibration"]}
     risks = {"predictions": "rows:,", "predicted_risk": "predicted:.1%", "observed_risk": "observed:.1%"}
-    lines += figure_table("risk", bands, risks)
+    lines += figure_table("risk", bands | {"the riskiest": result["at_the_top"]}, risks)
     policies = {name.replace("_", " "): entries for name, entries in result["cost"]["policies"].items()}
     columns = {"failures": "failures:,", "services": "services:,", "cost_rate": "cost/time:.4g"}
     lines += figure_table("maintenance replayed", policies, columns)
     for name, saved in result["cost"]["saving"].items():
         share, low, high = (_shown(value, "+.0%") for value in saved.values())
-        lines.append(f"saved against {name.replace('_', ' ')}: {share} (90% interval {low} to {high})")
+        rival = name.replace("_", " ")
+        lines.append(
+            f"{result['cost']['policy']} saved against {rival}: {share} (90% interval {low} to {high})"
+        )
     return "\n".join([*lines, "", result["verdict"]])

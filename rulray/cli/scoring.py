@@ -7,13 +7,16 @@ import typer
 
 import rulray
 from rulray.cli import options
+from rulray.core.errors import some
 
 
 def _command(name: str, text: str) -> Callable[..., None]:
     def command(
         model: options.Model,
         fleet: options.AnyFleet,
-        table: Annotated[str, typer.Argument(help="The table's folder; each night is added to it.")],
+        table: Annotated[
+            str, typer.Argument(help="The table's folder; each night is added to it. For score, also a file.")
+        ],
         date: options.Date = None,
         events: options.Events = None,
         units: options.Units = None,
@@ -51,8 +54,9 @@ nightly = _command("nightly", "Write today's table, reading only files that are 
 def describe(table: str, record: dict[str, Any]) -> str:
     inputs, counts = record["inputs"], sorted(record["status"].items(), key=lambda item: -item[1])
     parts = f" of {len(record['components'])} parts" if "components" in record else ""
+    place = f"{table}/date={record['date']}" if "changes" in record else table
     lines = [
-        f"{table}/date={record['date']}: {record['units']:,} units{parts}, RUL in {record['rul_unit']}",
+        f"{place}: {record['units']:,} units{parts}, RUL in {record['rul_unit']}",
         "  status    " + ", ".join(f"{count:,} {status}" for status, count in counts),
         *(
             f"  conflict  unit {unit}: {detail}. Remove one of them."
@@ -66,14 +70,15 @@ def describe(table: str, record: dict[str, Any]) -> str:
         rebuilt = f" (all, because {inputs['rebuilt']})" if inputs["rebuilt"] else ""
         lines.append(f"  read      {inputs['new_files']:,} of {inputs['files']:,} files{rebuilt}")
     if drifted := record["drift"]["drifted"]:
-        shifts = ", ".join(f"{name} {record['drift']['shift'][name]:+.1f}" for name in drifted)
+        shifts = some((f"{name} {record['drift']['shift'][name]:+.1f}" for name in drifted), 8)
         lines.append(
             f"  drift     the fleet has moved from the training data, in standard deviations: {shifts}"
         )
-    lines.append(
-        "  changes   {needs_attention:,} newly need attention, {risk_rose:,} rose sharply, {data_bad:,} have bad data; "
-        "see {file}".format(**record["changes"])
-    )
+    if changes := record.get("changes"):
+        lines.append(
+            "  changes   {needs_attention:,} newly need attention, {risk_rose:,} rose sharply, {data_bad:,} have bad "
+            "data; see {file}".format(**changes)
+        )
     if audit := record.get("audit"):
         lines.append(
             "  so far    {caught:,} of {failures:,} failures caught since {from}, with {false_alarms:,} false alarms. "

@@ -66,7 +66,7 @@ def _answer(
         *dropped_lines(facts["dropped"]),
         f"  rests on  {model.rests_on}",
     ]
-    if facts["validation_rmse"] is not None:
+    if facts["validation_rmse"] is not None and not facts["verdict"].get("top"):
         lines.append(
             f"  held out  RMSE {facts['validation_rmse']:.2f} {unit} on {model.calibration_units} units"
         )

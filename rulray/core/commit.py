@@ -25,21 +25,23 @@ class Commit:
             f.location for f in folder.files() if re.fullmatch(pattern, f.location.below(folder))
         }
 
-    def publish(self, name: str, content: Content, files: Mapping[str, Content] | None = None) -> None:
-        """Put the draft's files and `files` in place, then the file `name`; then remove what they supersede."""
-        drafts = [file.location for file in self.draft.files()]
+    def publish(self, files: Mapping[str, Content], last: str = "") -> None:
+        """Put the draft's files in place, then `files` in their order but for the `last`; then
+        remove what they supersede."""
+        drafts = {file.location: self.folder / file.location.below(self.draft) for file in self.draft.files()}
         if drafts:
             # Programs that read the whole folder know no manifest. This stops them while it holds two versions.
             (self.folder / UNFINISHED).write_bytes(b"rulray was stopped while writing here. Run it again.\n")
             self._earlier.add(self.folder / UNFINISHED)
-        for draft in drafts:
-            draft.move(self.folder / draft.name)
-        written = {**(files or {}), name: content}
-        for file_name, file_content in written.items():
-            (self.folder / file_name).write_bytes(file_content)
-        spent = self._earlier - {self.folder / file_name for file_name in written}
+        for draft, place in drafts.items():
+            draft.move(place)
+        for name in sorted(files, key=last.__eq__):
+            (self.folder / name).write_bytes(files[name])
+        spent = self._earlier - {*drafts.values(), *(self.folder / name for name in files)}
+        in_use = {place.below(self.folder).partition("/")[0] for place in drafts.values()}
         for location in sorted(spent, key=lambda location: location.name == UNFINISHED):
-            (location if location.parent == self.folder else location.parent).remove()
+            outermost = location.below(self.folder).partition("/")[0]
+            (location if outermost in in_use else self.folder / outermost).remove()
 
 
 @contextlib.contextmanager

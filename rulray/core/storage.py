@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime as dt
+import fcntl
 import json
 import os
 import uuid
@@ -209,13 +210,31 @@ class Location:
             draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT}")
             try:
                 with draft.open("wb") as file:
+                    with contextlib.suppress(OSError):  # a file system may have no locks
+                        fcntl.flock(file, fcntl.LOCK_EX)
                     file.write(data)
+                    file.flush()
                     if durable:
-                        file.flush()
                         os.fsync(file.fileno())
-                draft.replace(path)
+                    draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
+
+    def discard_if_abandoned(self) -> None:
+        """Of a draft. Its writer holds a lock on it for as long as it lives."""
+        with contextlib.suppress(OSError), open(self.url, "rb+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.unlink(self.url)
+
+    def children(self) -> list[str]:
+        """The names directly in this folder; none if it cannot be listed."""
+        with contextlib.suppress(RulrayError), self._doing("list") as fs:
+            return (
+                os.listdir(self.url)
+                if self.is_local
+                else [Location(key).name for key in fs.ls(self.url, False)]
+            )
+        return []
 
     def _upload(self, fs: Any, data: Content) -> None:
         """A mapped buffer may be larger than memory, so it goes in parts."""
@@ -239,6 +258,7 @@ class Location:
     def move(self, target: Location) -> None:
         with self._doing("move") as fs:
             if self.is_local:
+                os.makedirs(target.parent.url, exist_ok=True)
                 os.replace(self.url, target.url)
             else:
                 fs.cp_file(self.url, target.url)

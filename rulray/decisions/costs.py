@@ -14,6 +14,7 @@ from rulray.models.age import AgeCurve
 HASTE = 0.01  # of a service: a unit that will fail whatever is done is still better seen to sooner
 # Waiting also brings new readings, which one night's curve gives no credit for. A dearer life makes up for that.
 PATIENCE = 2.0
+LEAST_SAVING = 0.02  # of running to failure, for which an interval is worth keeping to
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,15 @@ class Costs:
         """
         if lifetimes is None:
             return self.service / life
-        fleet = AgeCurve.from_record(lifetimes)
+        return PATIENCE * self.best_interval(AgeCurve.from_record(lifetimes))[1]
+
+    def best_interval(self, fleet: AgeCurve) -> tuple[float, float]:
+        """The age for servicing every unit that costs least, or inf for never; and its cost for each unit of time."""
         failed, lived = 1 - np.append(1, fleet.alive), np.maximum(fleet.lived, 1e-12)
         at_an_age = (self.service + (self.failure - self.service) * failed[:-1]) / lived
-        return PATIENCE * float(min(at_an_age.min(), self.failure * failed[-1] / lived[-1]))
+        best, never = at_an_age.argmin(), float(self.failure * failed[-1] / lived[-1])
+        worthwhile = at_an_age[best] < (1 - LEAST_SAVING) * never
+        return (float(fleet.age[best]), float(at_an_age[best])) if worthwhile else (math.inf, never)
 
 
 @dataclass(frozen=True)

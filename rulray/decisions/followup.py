@@ -25,6 +25,7 @@ class FollowUp:
     clock: Clock
     pace: float  # life used in a day; NaN if unknown
     gap: float  # the usual life used from one night to the next
+    doubt: str = ""  # why its failures may be wrongly counted
 
 
 def follow_up(

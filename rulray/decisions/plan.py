@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,10 @@ from rulray.core.errors import RulrayError
 from rulray.decisions.costs import Costs, Options
 from rulray.decisions.outlook import Outlook
 from rulray.decisions.visits import join_visits, with_visits
+from rulray.models.age import AgeCurve
 from rulray.scoring.table import MODES, key_columns
 
+URGENT = 1 / 3  # of the horizon: a unit with doubtful data that would be due within this goes first
 MOST_PERIODS = 400
 MOST_OPTIONS = 3_000_000  # pairs of a unit and a period
 ACTIONS = ("service", "no_room", "check", "no_estimate", "later", "not_running", "retired")
@@ -30,10 +33,12 @@ class Workshop:
     horizon: float  # how far the plan reaches beyond the lead time
 
     @classmethod
-    def for_scale(
-        cls, scale: float, capacity: int | None, period: float | None, horizon: float | None
-    ) -> Workshop:
-        """`scale` is the table's cap, or where it has none, 0.6 of a typical life."""
+    def for_night(
+        cls, rows: pd.DataFrame, record: dict[str, Any], capacity: int | None = None, period: float | None = None,
+        horizon: float | None = None,
+    ) -> Workshop:  # fmt: skip
+        """The defaults go by the table's cap, or where none was chosen, by 0.6 of a typical life."""
+        scale = record.get("time_scale", float(rows.cap.max()))
         horizon = horizon if horizon is not None else scale / 2
         if period is None:
             scale = max(scale, horizon / 2)  # a far horizon gets longer periods
@@ -45,12 +50,44 @@ class Workshop:
         return cls(capacity, period, horizon)
 
 
+def plan_night(
+    rows: pd.DataFrame, record: dict[str, Any], costs: Costs, workshop: Workshop | None = None,
+    life: float | None = None, visit_cost: float | None = None,
+) -> pd.DataFrame:  # fmt: skip
+    """The plan for a night's rows and record. Unused life costs a service for each `life`, if that is given."""
+    usual = 2 * float(rows.cap.max())
+    fleets = record.get("components", {"": record})
+    part = rows.component if "components" in record else pd.Series("", rows.index)
+    prices = {
+        name: costs.price_of_life(
+            None if life else own.get("lifetimes"), life or own.get("typical_life", usual)
+        )
+        for name, own in fleets.items()
+    }
+    workshop = workshop or Workshop.for_night(rows, record)
+    visit_cost = costs.service / 2 if visit_cost is None else visit_cost
+    return make_plan(
+        rows, costs, workshop, part.map(prices), visit_cost, part.map(fixed_intervals(record, costs))
+    )
+
+
+def fixed_intervals(record: dict[str, Any], costs: Costs) -> dict[str, float]:
+    """By part, the best age for servicing every unit, where a night's record knows the fleet's lives."""
+    return {
+        name: costs.best_interval(AgeCurve.from_record(own["lifetimes"]))[0]
+        for name, own in record.get("components", {"": record}).items()
+        if own.get("lifetimes")
+    }
+
+
 def make_plan(
-    rows: pd.DataFrame, costs: Costs, workshop: Workshop, price: float | pd.Series, visit_cost: float = 0.0
-) -> pd.DataFrame:
+    rows: pd.DataFrame, costs: Costs, workshop: Workshop, price: float | pd.Series, visit_cost: float = 0.0,
+    interval: float | pd.Series = np.nan,
+) -> pd.DataFrame:  # fmt: skip
     """A row for every row of a RUL table, most urgent first. `price` is that of unused life, or each row's.
 
-    `visit_cost` is the part of a service's cost that is paid once for all parts of a machine.
+    `visit_cost` is the part of a service's cost that is paid once for all parts of a machine. The plan is
+    compared with servicing at the age `interval`.
     """
     action = _unplanned(rows)
     known = rows[action.isin(["", "check"])]
@@ -67,6 +104,13 @@ def make_plan(
         period = join_visits(known.unit.to_numpy(), period, allowed, visit_cost, workshop.capacity)
     served, unit = period >= 0, np.arange(len(period))
     chance, cost = options.chance[unit, period], options.cost[unit, period]
+    wait = (interval - rows.get("age", np.nan) - rows.silent_for.fillna(0))[known.index].to_numpy(float)
+    by_interval = options.cost[unit, np.maximum(np.searchsorted(times, wait, "right") - 1, 0)] - cost
+    # A unit that has long been silent may as well have been taken out.
+    soon = options.gain[:, : math.ceil(URGENT * len(times))].max(1)
+    urgent = (
+        ~trusted & (soon > 0) & (soon >= options.gain.max(1)) & (silent[:, 0] <= URGENT * workshop.horizon)
+    )
     if by_part:  # the parts of a visit share its cost
         together = known.assign(at=period).groupby(["unit", "at"]).unit.transform("size").to_numpy()
         cost = cost - served * visit_cost * (1 - 1 / together)
@@ -81,14 +125,17 @@ def make_plan(
         "failure_risk": np.where(unseen, np.nan, chance),
         "expected_cost": np.where(trusted, cost, np.nan),
         "saving": np.where(trusted, np.maximum(options.cost[:, -1] - cost, 0), np.nan),
+        "saving_over_interval": np.where(trusted & ~np.isnan(wait), by_interval, np.nan),
     }
     plan = rows[keys].join(pd.DataFrame(decided, known.index)).fillna({"action": action})
+    plan["urgent"] = plan.index.isin(known.index[urgent])
     plan = plan.join(rows[["rul", "rul_low", "rul_high", "rul_unit", "status", "silent_for", "detail"]])
-    plan = plan.join(rows.filter(MODES))
-    order = plan.assign(rank=plan.action.map(ACTIONS.index), left=plan.rul - plan.silent_for.fillna(0))
-    order["health"] = rows.get("health")
+    plan = plan.join(rows.filter(["rests_on", *MODES]))
+    rank = plan.action.map(ACTIONS.index).mask(plan.urgent, -1)
+    order = plan.assign(rank=rank, left=plan.rul - plan.silent_for.fillna(0), health=rows.get("health"))
     plan = plan.loc[order.sort_values(["rank", "period", "left", "health"]).index].reset_index(drop=True)
-    return with_visits(plan) if by_part else plan
+    plan = with_visits(plan) if by_part else plan
+    return plan.sort_values("urgent", ascending=False, kind="stable", ignore_index=True)
 
 
 def _unplanned(rows: pd.DataFrame) -> pd.Series:

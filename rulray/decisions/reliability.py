@@ -16,8 +16,9 @@ from rulray.models.judge import Outcomes
 from rulray.scoring.history import date_of
 
 RISK_BANDS = (0, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 1)
+TOP = 0.25  # of all the risk that was given out
 WINDOWS = (0.25, 0.5, 1.0)  # the latest shares of the time covered
-BEYOND_CHANCE = 3.0  # standard errors, since six tests are made on every night
+BEYOND_CHANCE = 3.0  # standard errors, since nine tests are made on every night
 # No model is exact, so on a large fleet an error that is beyond chance may still be too small to matter.
 RISK_TOLERANCE = 1.3  # times
 FAIR_COVERAGE, POOR_COVERAGE = 0.85, 0.8
@@ -27,6 +28,19 @@ FEWEST_LIVES = 10
 def calibration(frame: pd.DataFrame, horizon: float) -> dict[str, float]:
     """NaN where no outcome is known yet."""
     return Outcomes.from_frame(frame).at_horizon(frame.risk.to_numpy(), horizon)
+
+
+def _top(frame: pd.DataFrame) -> pd.DataFrame:
+    """The riskiest rows, on which work is ordered."""
+    risks = np.sort(frame.risk.to_numpy())[::-1]
+    return frame[frame.risk >= risks[np.searchsorted(risks.cumsum(), TOP * risks.sum())]]
+
+
+def at_the_top(frame: pd.DataFrame, horizon: float) -> dict[str, float]:
+    rows = _top(frame)
+    figures = calibration(rows, horizon)
+    risks = {name: figures[name] for name in ("predicted_risk", "observed_risk")}
+    return {"from": float(rows.risk.min()), "predictions": len(rows)} | risks
 
 
 def calibration_by_band(frame: pd.DataFrame, horizon: float) -> list[dict[str, Any]]:
@@ -73,24 +87,28 @@ def _share_reaching(progress: np.ndarray, failed: np.ndarray, point: float) -> f
     return float(np.append(1, alive)[np.searchsorted(points, point)] * bounded.mean())
 
 
-def drift(frame: pd.DataFrame, horizon: float, gap: float) -> dict[str, Any]:
-    """`frame` is `with_progress`, and `gap` the life used between nights.
+def drift(frame: pd.DataFrame, horizon: float, gap: float, doubt: str = "") -> dict[str, Any]:
+    """`frame` is `with_progress`, and `gap` the life used between nights. A `doubt` says why the
+    outcomes cannot be relied on.
 
     Nights repeat each other, so the evidence is counted in lives and failures, never in rows.
     """
     first, last = frame.night.min(), frame.night.max()
     found: dict[str, tuple[float, str]] = {}
-    for share in WINDOWS if len(frame) else ():
+    for share in WINDOWS if len(frame) and not doubt else ():
         rows = frame[frame.night >= last - share * (last - first)]
         since = f"Since {date_of(rows.night.min())}"
-        for name, (strength, text) in {
-            "coverage": _coverage_drift(rows),
-            "calibration": _risk_drift(rows, horizon, gap),
-        }.items():
+        for name, (strength, text) in (
+            ("coverage", _coverage_drift(rows)),
+            ("calibration", _risk_drift(rows, horizon, gap, "on average")),
+            ("calibration", _risk_drift(_top(rows), horizon, gap, "for the riskiest units")),
+        ):
             if strength > found.get(name, (BEYOND_CHANCE,))[0]:
                 found[name] = strength, f"{since}, {text}."
     if found:
         text = " ".join(["The model has drifted.", *(text for _, text in found.values())])
+    elif doubt:
+        text = f"Drift cannot be judged: {doubt}"
     elif frame.life[frame.failed].nunique() < FEWEST_LIVES:
         text = "No drift shows, but there are few failures to judge by."
     else:
@@ -112,7 +130,7 @@ def _coverage_drift(rows: pd.DataFrame) -> tuple[float, str]:
     return strength, f"its 90% intervals held {share:.0%} of the time: units {side} than it says"
 
 
-def _risk_drift(rows: pd.DataFrame, horizon: float, gap: float) -> tuple[float, str]:
+def _risk_drift(rows: pd.DataFrame, horizon: float, gap: float, whose: str) -> tuple[float, str]:
     # A failure is known at once and a survival only after the horizon, so later nights would mislead.
     known = pd.Series(Outcomes.from_frame(rows).within(horizon)[0] & (rows.to_end > horizon), rows.index)
     rows = rows[rows.night <= rows.night[known].max()] if known.any() else rows
@@ -123,6 +141,5 @@ def _risk_drift(rows: pd.DataFrame, horizon: float, gap: float) -> tuple[float, 
     horizons = Outcomes.from_frame(rows).within(horizon)[0].sum() * min(gap / horizon, 1)
     # Anscombe's root gives a count of failures a standard error of one half.
     expected, seen = (np.sqrt(risk * horizons + 3 / 8) for risk in (predicted, observed))
-    return 2 * abs(
-        seen - expected
-    ), f"it put the risk at {predicted:.1%} on average, and {observed:.1%} failed"
+    text = f"it put the risk at {predicted:.1%} {whose}, and {observed:.1%} failed"
+    return 2 * abs(seen - expected), text

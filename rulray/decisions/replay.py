@@ -1,77 +1,157 @@
-"""What the plan's rule would have cost, beside the usual policies.
+"""What a policy would have cost: the plan, an alarm threshold or a fixed age, beside running to failure.
 
-A policy's cost rate is its total cost over the total time that the units ran. A life that is censored before
-its service costs nothing, and counts for as long as it was seen.
+A policy's cost rate is its total cost over the total time that the units ran. Each life counts from its first row.
+One that is censored before its service costs nothing, and counts for as long as it was seen.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rulray.decisions.costs import Costs
+from rulray.models.age import AgeCurve
 
+RIVALS = ("run_to_failure", "fixed_interval")
 FOLDS = 5
+GROUPS, DRAWS = 100, 2000  # of the bootstrap, which draws groups of whole units
 
 
-def replay(frame: pd.DataFrame, costs: Costs) -> dict[str, Any] | None:
-    """`frame` has a row per reading: unit, life, age, to_end, failed, due. None if there is only one unit.
+@dataclass(frozen=True)
+class Replay:
+    """[lives]. A policy is the time of each life's service, from its first row; inf for none."""
 
-    The fixed interval comes from other units than those it is applied to.
-    """
+    frame: pd.DataFrame
+    life: np.ndarray  # [rows]
+    group: np.ndarray
+    part: np.ndarray
+    entry: np.ndarray  # the age at the first row
+    length: np.ndarray
+    failed: np.ndarray
+    costs: Costs
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, costs: Costs) -> Replay:
+        """From rows in order within each life: unit, life, age, to_end, failed, and maybe component and entry."""
+        life = frame.groupby(["unit", "life"], sort=False).ngroup().to_numpy()
+        lives = frame.iloc[np.unique(life, return_index=True)[1]]
+        part = lives.get("component", pd.Series("", lives.index))
+        facts = (part, lives.age + lives.get("entry", 0), lives.to_end, lives.failed)
+        group, (part, entry, length, failed) = pd.factorize(lives.unit)[0] % GROUPS, map(np.asarray, facts)
+        return cls(frame, life, group, part, entry, length, failed, costs)
+
+    def after(self, wait: pd.Series) -> np.ndarray:
+        """The earliest work that any row orders. `wait` [rows] is the time until it; NaN if the row orders none."""
+        left = (self.frame.to_end - wait).groupby(self.life).max().fillna(-np.inf)
+        return np.asarray(self.length - left.to_numpy())
+
+    def at_alarm(self, threshold: float) -> np.ndarray:
+        return self.when(self.frame.risk >= threshold)
+
+    def when(self, due: pd.Series) -> np.ndarray:
+        return self.after(pd.Series(self.costs.lead_time, due.index).where(due))
+
+    def at_age(self, age: float | np.ndarray) -> np.ndarray:
+        """Under such a policy, a unit that is already older would not be there. NaN leaves it out."""
+        return np.where(self.entry > age, np.nan, age - self.entry)
+
+    def best_ages(self, which: np.ndarray | bool = True) -> dict[str, float]:
+        """By part, the fixed interval that would have cost least on these lives; inf for never."""
+        ages, step = {}, max(float((self.entry + self.length).max()), 1e-9) / 1e4
+        for part in pd.unique(self.part):
+            own = which & (self.part == part)
+            ages[part] = np.inf
+            if self.failed[own].any():
+                curve = AgeCurve.fit(self.length[own] / step, self.failed[own], self.entry[own] / step)
+                ages[part] = step * self.costs.best_interval(curve)[0]
+        return ages
+
+    def ages_of(self, ages: dict[str, float]) -> np.ndarray:
+        return np.asarray(pd.Series(self.part).map(ages).fillna(np.inf), float)
+
+    def fair_ages(self) -> np.ndarray:
+        """Each life's fixed interval, chosen on other units."""
+        fold = self.group % FOLDS
+        each = np.stack([self.ages_of(self.best_ages(fold != index)) for index in range(FOLDS)])
+        return np.asarray(each[fold, np.arange(len(fold))])
+
+    def outcome(self, service: np.ndarray, which: np.ndarray | bool = True) -> dict[str, float]:
+        """The cost rate is NaN if no unit got to run. Unused life is known only of lives that failed."""
+        which = which & ~np.isnan(service)
+        service, length, failed = service[which], self.length[which], self.failed[which]
+        serviced, ran = service < length, np.minimum(service, length)
+        failures, time = int((failed & ~serviced).sum()), float(ran.sum())
+        cost = failures * self.costs.failure + int(serviced.sum()) * self.costs.service
+        return {
+            "failures": failures,
+            "services": int(serviced.sum()),
+            "unused_life": float((length - ran)[failed].mean()) if failed.any() else np.nan,
+            "time_run": time,
+            "cost": cost,
+            "cost_rate": cost / time if time else np.nan,
+        }
+
+    def compare(self, ages: np.ndarray, **ours: np.ndarray) -> dict[str, Any]:
+        """Each policy's outcome, and the share of each rival's cost that the first of `ours` saves."""
+        services, judged = (
+            dict(zip(RIVALS, (self.at_age(np.inf), self.at_age(ages)))) | ours,
+            next(iter(ours)),
+        )
+        groups = np.unique(self.group)
+        draws = np.random.default_rng(0).multinomial(len(groups), [1 / len(groups)] * len(groups), DRAWS)
+        weights, rates = np.vstack([np.ones(len(groups)), draws]), {}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for name in (*RIVALS, judged):
+                parts = pd.DataFrame(self.outcome(services[name], self.group == group) for group in groups)
+                rates[name] = weights @ parts.cost.to_numpy() / (weights @ parts.time_run.to_numpy())
+            saved = {name: _estimate(1 - rates[judged] / rates[name], len(groups)) for name in RIVALS}
+        return {
+            "costs": vars(self.costs),
+            "interval": float(np.median(ages)),
+            "policies": {name: self.outcome(service) for name, service in services.items()},
+            "policy": judged,
+            "saving": saved,
+        }
+
+
+def _estimate(values: np.ndarray, groups: int) -> dict[str, float]:
+    """With its 90% interval. The first value is the estimate, and the rest its bootstrap."""
+    drawn = values[1:][~np.isnan(values[1:])]
+    enough = groups > 1 and len(drawn) and np.isfinite(values[0])
+    low, high = np.quantile(drawn, [0.05, 0.95], method="nearest") if enough else (np.nan, np.nan)
+    return {"share": float(values[0]), "low": float(low), "high": float(high)}
+
+
+def replay_readings(frame: pd.DataFrame, costs: Costs) -> dict[str, Any] | None:
+    """Of a plan that is made at every reading, and orders the work where it is `due`. None for only one unit."""
     if frame.unit.nunique() < 2:
         return None
-    lives = lives_in(frame)
-    length, failed = lives.length.to_numpy(), lives.failed.to_numpy()
-    fold, fixed = pd.factorize(lives.unit)[0] % FOLDS, np.empty(len(lives))
-    for index in np.unique(fold):
-        fixed[fold == index] = best_interval(length[fold != index], failed[fold != index], costs)
-    gaps = frame.groupby(["unit", "life"], sort=False).age.diff().dropna()
-    just_before = length - np.minimum(gaps.median() if len(gaps) else 0, length / 2)
-    ages = {
-        "run_to_failure": np.full(len(lives), np.inf),
-        "fixed_interval": fixed,
-        "plan": lives.due.to_numpy() + costs.lead_time,
-        "perfect_foresight": np.where(failed, just_before, np.inf),
-    }
-    policies = {name: outcome(age, length, failed, costs) for name, age in ages.items()}
-    _, usual, ours, best = (policy["cost_rate"] for policy in policies.values())
+    lives = Replay.of(frame, costs)
+    gaps = frame.age.groupby(lives.life).diff().dropna()
+    just_before = lives.length - np.minimum(gaps.median() if len(gaps) else 0, lives.length / 2)
+    foreseen = np.where(lives.failed, just_before, np.inf)
+    result = lives.compare(lives.fair_ages(), plan=lives.when(frame.due), perfect_foresight=foreseen)
+    _, usual, ours, best = (policy["cost_rate"] for policy in result["policies"].values())
     closed = (usual - ours) / (usual - best) if usual > best else np.nan
-    return {"lives": len(lives), "costs": vars(costs), "policies": policies, "gap_closed": closed}
+    return {"lives": len(lives.length), **result, "gap_closed": closed}
 
 
-def lives_in(frame: pd.DataFrame) -> pd.DataFrame:
-    """A row per life: unit, length, failed, and the age at which it was first due (inf for never)."""
-    readings = frame.assign(length=frame.age + frame.to_end, due=frame.age.where(frame.due, np.inf))
-    lives = readings.groupby(["unit", "life"], sort=False)
-    return lives.agg({"length": "max", "failed": "first", "due": "min"}).reset_index()
-
-
-def best_interval(length: np.ndarray, failed: np.ndarray, costs: Costs) -> float:
-    """The age for servicing every unit that would have cost least on these lives; inf for never."""
-    order = np.argsort(length)
-    length, ages = length[order], np.append(length[order][failed[order]] * (1 - 1e-9), np.inf)
-    ended = np.searchsorted(length, ages, side="right")
-    serviced, failures = len(length) - ended, np.append(0, np.cumsum(failed[order]))[ended]
-    ran = np.append(0, np.cumsum(length))[ended] + np.minimum(ages, length[-1]) * serviced
-    cost = failures * costs.failure + serviced * costs.service
-    return float(ages[np.argmin(np.divide(cost, ran, out=np.full(len(ran), np.inf), where=ran > 0))])
-
-
-def outcome(
-    service_age: np.ndarray, length: np.ndarray, failed: np.ndarray, costs: Costs
-) -> dict[str, float]:
-    """The cost rate is NaN if no unit got to run. Unused life is known only of lives that failed."""
-    serviced, ran = service_age < length, np.minimum(service_age, length)
-    failures, time = int((failed & ~serviced).sum()), float(ran.sum())
-    cost = failures * costs.failure + int(serviced.sum()) * costs.service
-    return {
-        "failures": failures,
-        "services": int(serviced.sum()),
-        "unused_life": float((length - ran)[failed].mean()) if failed.any() else np.nan,
-        "time_run": time,
-        "cost": cost,
-        "cost_rate": cost / time if time else np.nan,
-    }
+def saving_in_words(policy: str, compared: dict[str, Any]) -> str:
+    """Of `Replay.compare`. `policy` is the subject of the sentence."""
+    saving = compared["saving"]
+    if not compared["policies"][compared["policy"]]["time_run"]:
+        return f"{policy} would have serviced every unit at once, so it is of no use here."
+    parts, rivals = [], dict(zip(RIVALS, ("running to failure", "a fixed interval")))
+    # Where no fixed interval pays, the best one is to run to failure.
+    for name in RIVALS[: 1 if saving["fixed_interval"] == saving["run_to_failure"] else 2]:
+        share, low, high = saving[name].values()
+        if np.isfinite(share):
+            amount = f"{abs(share):.0%} {'less' if share > 0 else 'more'} than"
+            sure = "" if low > 0 or high < 0 else " (within chance)"
+            parts.append(
+                f"the same as {rivals[name]}" if abs(share) < 0.005 else f"{amount} {rivals[name]}{sure}"
+            )
+    return f"{policy} would have cost {' and '.join(parts)}." if parts else ""

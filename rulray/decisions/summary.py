@@ -9,11 +9,11 @@ import pandas as pd
 
 from rulray.decisions import metrics, risk
 from rulray.decisions.predictions import AGE_RISKS, RISKS, Criteria, by_age
-from rulray.decisions.replay import lives_in, replay
+from rulray.decisions.replay import replay_readings
 from rulray.decisions.verdict import verdict
 from rulray.fleet.clock import DAY
 from rulray.models.age import AgeCurve
-from rulray.models.judge import Outcomes, horizons_up_to
+from rulray.models.judge import Outcomes, are_rare, horizons_up_to
 from rulray.models.model import TrainedModel
 from rulray.scoring.scales import is_capped, time_scale, typical_life
 
@@ -29,17 +29,22 @@ def summarise(
     parts = {
         str(name): _summarise(own, model.of_part(str(name)), criteria, protocol, has_truth)
         if own.failed.any()
-        else {"failures": 0, "censored": len(lives_in(own))}
+        else {"failures": 0, "censored": len(_lives(own))}
         for name, own in frame.groupby("component")
     }
     frame = frame.assign(life=frame.groupby(["component", "life"]).ngroup())
     return _summarise(frame, model, criteria, protocol, has_truth) | {"components": parts}
 
 
+def _lives(frame: pd.DataFrame) -> pd.DataFrame:
+    lives = frame.drop_duplicates(["unit", "life"])
+    return lives.assign(length=lives.age + lives.to_end)
+
+
 def _summarise(
     frame: pd.DataFrame, model: TrainedModel, criteria: Criteria, protocol: str, has_truth: bool
 ) -> dict[str, Any]:
-    lives, scale, cap = lives_in(frame), time_scale(model), model.cap if is_capped(model) else np.inf
+    lives, scale, cap = _lives(frame), time_scale(model), model.cap if is_capped(model) else np.inf
     if "rul_by_age" not in frame:  # a model of format 1; age alone then learns from the very lives judged
         fleet = AgeCurve.fit(lives.length.to_numpy() / model.clock.units_per_step, lives.failed.to_numpy())
         frame = by_age(model, fleet, frame, criteria.horizon)
@@ -53,6 +58,9 @@ def _summarise(
     judged = taken[headline]
     outcomes, horizons = Outcomes.from_frame(even), horizons_up_to(model.cap)
     at_horizon = outcomes.at_horizon(even.risk.to_numpy(), criteria.horizon)
+    rare = are_rare(int(lives.failed.sum()), len(lives))
+    running = len(lives.drop_duplicates(["unit", "component"]))
+    catches = outcomes.caught_by_top(even.risk.to_numpy(), criteria.horizon, running) if rare else []
     risks, age_risks = even[RISKS].to_numpy(), even[AGE_RISKS].to_numpy()
     gain = outcomes.gain(risks, age_risks, horizons)
     counted = f"truth capped at {cap:g}" if is_capped(model) else "truth uncapped"
@@ -73,14 +81,16 @@ def _summarise(
         "concordance": risk.concordance(even, even.rul, cap),
         "log_loss": outcomes.log_loss(risks, horizons),
         "brier": at_horizon["brier"],
-        "horizon": {"length": criteria.horizon} | at_horizon | _alarms(even, model, criteria),
+        "horizon": {"length": criteria.horizon, "catches": catches}
+        | at_horizon
+        | _alarms(even, model, criteria),
         "age_alone": {
             "rmse": float(((judged.rul_by_age - judged.truth.clip(upper=cap)) ** 2).mean() ** 0.5),
             "concordance": risk.concordance(even, even.rul_by_age, cap),
             **outcomes.at_horizon(even.risk_by_age.to_numpy(), criteria.horizon),
             "log_loss": outcomes.log_loss(age_risks, horizons),
         },
-        "maintenance": None if has_truth else replay(frame, criteria.costs),
+        "maintenance": None if has_truth else replay_readings(frame, criteria.costs),
         "notes": _scale_of_truth(judged, model) if has_truth else [],
     }
     return result | {"verdict": verdict(result, gain)}

@@ -14,14 +14,14 @@ from rulray.decisions import reliability
 from rulray.decisions.changes import chances_by, risk_within
 from rulray.decisions.costs import Costs
 from rulray.decisions.followup import FollowUp
+from rulray.decisions.replay import Replay, saving_in_words
 from rulray.decisions.risk import alarm_metrics, alarms
-from rulray.decisions.savings import cost_of_alarms, suggest_threshold
-from rulray.models.judge import Outcomes, horizons_up_to
+from rulray.decisions.thresholds import suggest_threshold
+from rulray.models.judge import Outcomes, catches_in_words, horizons_up_to
 from rulray.scoring.history import date_of
 
 MOST_FAILURES = 2000  # that are listed, the latest
 MOST_SAID = 60  # nights that are listed before each failure
-RIVALS = {"run_to_failure": "running to failure", "fixed_interval": "a fixed interval"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class AlarmRule:
 
     horizon: float
     threshold: float
+    is_policy: bool = False  # units are taken to be serviced at each alarm, and not as the plan says
 
     def __post_init__(self) -> None:
         if not 0 < self.horizon < math.inf:
@@ -47,7 +48,7 @@ def check_threshold(threshold: float | None, costs: Costs = Costs()) -> float:  
 
 
 def track_record(followed: FollowUp, alarm: AlarmRule, costs: Costs | None) -> dict[str, Any]:
-    """Without `costs`, only the figures that each night's record holds."""
+    """Without `costs`, only the figures that each night's record holds. With them, rows need their `service_in`."""
     horizon, rows = alarm.horizon, followed.rows
     rows = reliability.with_progress(rows.assign(risk=risk_within(rows, horizon)))
     # No night speaks of the time long after a life's last one.
@@ -79,16 +80,28 @@ def track_record(followed: FollowUp, alarm: AlarmRule, costs: Costs | None) -> d
         "censored": rows.life[rows.ending.notna() & ~rows.failed].nunique(),
         **{name: counted[name] for name in ("false_alarms", "false_alarms_per_unit_year")},
         **reliability.calibration(rows, horizon),
+        "at_the_top": reliability.at_the_top(rows, horizon),
         **reliability.coverage(rows),
         "log_loss": _log_loss(rows),
         "open_ended": float(rows.to_high.isna().mean()),
-        "drift": reliability.drift(rows, horizon, followed.gap),
+        "drift": reliability.drift(rows, horizon, followed.gap, followed.doubt),
     }
     if costs is None:
         return result
+    lives = Replay.of(watched, costs)
+    # Each night's plan holds until the next night's replaces it.
+    ordered = watched.service_in < costs.lead_time + followed.gap * (1 - 1e-9)
+    policies = {
+        "plan": lives.after((watched.service_in + watched.silent_for.fillna(0)).where(ordered)),
+        "alarms": lives.at_alarm(alarm.threshold),
+    }
+    first = {"alarms": policies["alarms"]} if alarm.is_policy else {}
     result |= {
+        "catches": Outcomes.from_frame(rows).caught_by_top(
+            rows.risk.to_numpy(), horizon, len(rows) / result["nights"]
+        ),
         "calibration": reliability.calibration_by_band(rows, horizon),
-        "cost": cost_of_alarms(watched, alarm.threshold, costs),
+        "cost": lives.compare(lives.fair_ages(), **first | policies),
         "suggested": suggest_threshold(watched, costs),
         "by_night": [_night(day, night, alarm) for day, night in rows.groupby("night")],
         "each_failure": _each_failure(failures, rows, followed),
@@ -137,10 +150,18 @@ def _each_failure(failures: pd.DataFrame, rows: pd.DataFrame, followed: FollowUp
 def _verdict(result: dict[str, Any]) -> str:
     unit, level = result["rul_unit"], f"{100 * result['threshold']:.3g}%"
     early = f", typically {result['warning_time']:.3g} {unit} ahead" if result["caught"] else ""
+    cost, top = result["cost"], result["at_the_top"]
+    policy = "Following the plan" if cost["policy"] == "plan" else "Servicing at each alarm"
     sentences = [
+        saving_in_words(policy, cost),
+        f"On average, {catches_in_words(result['catches'], result['horizon'], unit)}"
+        if result["catches"]
+        else "",
         f"Alarms at a risk of {level} within {result['horizon']:g} {unit} caught {result['caught']:,} of "
         f"{result['failures']:,} failures{early}, with {result['false_alarms']:,} false alarms.",
-        _saving("Servicing at each alarm would have cost", result["cost"]["saving"]),
+        "The riskiest rows were given {predicted_risk:.1%}, and {observed_risk:.1%} failed.".format(**top)
+        if math.isfinite(top["observed_risk"])
+        else "",
     ]
     suggested = result["suggested"]
     if not suggested:
@@ -154,23 +175,9 @@ def _verdict(result: dict[str, Any]) -> str:
     else:
         sentences += [
             f"Up to {suggested['chosen_on'][1]}, a threshold of {100 * suggested['threshold']:.3g}% cost least.",
-            _saving("On the dates after that it cost", suggested["saving"]),
+            saving_in_words("On the dates after that it", suggested),
             "So that threshold did not hold up."
             if any(saving["share"] < 0 for saving in suggested["saving"].values())
             else "",
         ]
     return " ".join(filter(None, [*sentences, result["drift"]["text"]]))
-
-
-def _saving(opening: str, saving: dict[str, dict[str, float]]) -> str:
-    parts = []
-    # Where no fixed interval pays, the best one is to run to failure.
-    for name, words in list(RIVALS.items())[
-        : 1 if saving["fixed_interval"] == saving["run_to_failure"] else 2
-    ]:
-        share, low, high = saving[name].values()
-        if math.isfinite(share):
-            amount = f"{abs(share):.0%} {'less' if share > 0 else 'more'} than"
-            sure = "" if low > 0 or high < 0 else " (within chance)"
-            parts.append(f"the same as {words}" if abs(share) < 0.005 else f"{amount} {words}{sure}")
-    return f"{opening} {' and '.join(parts)}." if parts else ""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rulray.models.judge import LEAST_GAIN, Gain
+from rulray.decisions.replay import saving_in_words
+from rulray.models.judge import LEAST_GAIN, Gain, catches_in_words
 
 FEW_FAILURES = 10
 
@@ -12,8 +13,7 @@ FEW_FAILURES = 10
 def verdict(result: dict[str, Any], gain: Gain) -> dict[str, Any]:
     """From the figures of `evaluate`, and the judge's `gain` over age alone."""
     age, risk, unit = result["age_alone"], result["horizon"], result["rul_unit"]
-    # Where most lives are censored, the error on those that failed misleads.
-    if result["censored"] > result["failures"] and risk["auc"] == risk["auc"]:
+    if risk["catches"] and risk["auc"] == risk["auc"]:
         evidence = (
             f"it ranks a unit that fails within {risk['length']:g} {unit} above one that does not "
             f"{risk['auc']:.1%} of the time, against {age['auc']:.1%}"
@@ -24,6 +24,8 @@ def verdict(result: dict[str, Any], gain: Gain) -> dict[str, Any]:
     judged = "better than" if gain.is_clear else "worse than" if worse else "no better than"
     change = f"{abs(gain.share):.0%} {'lower' if gain.share >= 0 else 'higher'}"
     sentences = [f"The model is {judged} age alone: {evidence}, and its log loss is {change}."]
+    if risk["catches"]:
+        sentences.append(f"In practice, {catches_in_words(risk['catches'], risk['length'], unit)}")
     count, observed = result["failures"], risk["observed_risk"]
     # With a truth file, every unit is known to have lived to its last reading, so too few are seen to fail.
     fair = count >= FEW_FAILURES and "last_reading" not in result
@@ -32,25 +34,10 @@ def verdict(result: dict[str, Any], gain: Gain) -> dict[str, Any]:
             f"Its risks are off: {risk['predicted_risk']:.2%} on average, where {risk['observed_risk']:.2%} failed."
         )
     if result["maintenance"]:
-        sentences += _on_the_plan(result["maintenance"]["policies"])
+        sentences.append(saving_in_words("The plan", result["maintenance"]))
     if count < FEW_FAILURES:
         sentences.append(
             f"With only {count} {'failures' if count > 1 else 'failure'} to judge by, these figures are rough."
         )
-    text = " ".join([*sentences, *result["notes"]])
+    text = " ".join(filter(None, [*sentences, *result["notes"]]))
     return {"text": text, "sensors_help": gain.is_clear, "log_loss_gain": gain.share}
-
-
-def _on_the_plan(policies: dict[str, dict[str, float]]) -> list[str]:
-    others = {"running to failure": "run_to_failure", "a fixed interval": "fixed_interval"}
-    rates = {words: policies[name]["cost_rate"] for words, name in others.items()}
-    rival, ours = min(rates, key=rates.__getitem__), policies["plan"]["cost_rate"]
-    if not rates[rival] > 0:
-        return []
-    if ours != ours:
-        return ["The plan would have serviced every unit at once, so it is of no use here."]
-    change = ours / rates[rival] - 1
-    amount = (
-        "the same as" if abs(change) < 0.005 else f"{abs(change):.0%} {'less' if change < 0 else 'more'} than"
-    )
-    return [f"The plan would have cost {amount} {rival}."]

@@ -28,7 +28,8 @@ LAST, SEEN, BASELINE = 0, 1, 2  # the latest value, the number of values, and th
 ROUGHNESS, UNSEEN = 3, 4  # the recent mean change from one value to the next, and share of missing ones
 SINCE_CHANGE, SINCE_READ, SINCE_JUMP, REPEATS = 5, 6, 7, 8
 LOGGED_LEVEL = 9  # the recent z-score of what was logged, true or not
-EARLIER, LOOKBACK = 10, 7  # so many plain z-scores, the newest first
+FIRST_CHANGE = 10  # the age at which it left its first value; 0 until then
+EARLIER, LOOKBACK = 11, 7  # so many plain z-scores, the newest first
 MEANS = EARLIER + LOOKBACK
 SENSOR_FIELDS = MEANS + FILTERS
 
@@ -274,7 +275,7 @@ def _filter(
     """A value counts for the time since the one before it. Until a mean's memory is full, all count alike."""
     one, zero, lags, taken = np.float32(1), np.float32(0), rules.lags, 0
     last, seen, baseline, roughness, unseen, since_change, since_read = start[: SINCE_READ + 1]
-    means = start[MEANS:].copy()
+    means, first_change = start[MEANS:].copy(), start[FIRST_CHANGE]
     for i in range(len(z)):
         x, missing = z[i], np.isnan(z[i])
         since_change, since_read = since_change + elapsed[i], since_read + elapsed[i]
@@ -284,7 +285,8 @@ def _filter(
                 roughness += max(since_read / (since_read + lags[2]), one / seen) * (
                     abs(x - last) - roughness
                 )
-                since_change = since_change if x == last else zero
+                if x != last:
+                    since_change, first_change = zero, first_change or np.float32(age[i])
             seen += one
             even = one / seen
             for k in range(FILTERS):
@@ -295,6 +297,7 @@ def _filter(
         if taken < len(at) and at[taken] == i:
             for k, value in enumerate((last, seen, baseline, roughness, unseen, since_change, since_read)):
                 out[taken, k] = value
+            out[taken, FIRST_CHANGE] = first_change
             for k in range(FILTERS):
                 out[taken, MEANS + k] = means[k]
             taken += 1

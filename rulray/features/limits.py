@@ -20,6 +20,8 @@ LATE = 0.15  # the last share of a life, where such values are the failure setti
 HEAVY = 5.0  # a tail is heavy if it reaches this many times as far as the usual values spread
 JUMP = 2.0  # times the largest step in training
 STUCK_AFTER = 10  # repeats of one value
+DEAD_AFTER, LUCK = 10, 1e-6  # missing values in a row, and the chance under which so many are no accident
+UNFITTED = 3  # training units without a sensor, from which on a unit may well lack it
 ROOM = 3.0  # times the range that one failure shows
 BURST_FALL = 0.8  # the share of its level that a sensor that soars may lose when a burst ends
 
@@ -36,6 +38,8 @@ class SensorLimits:
     fall: Array  # a share of the level that is a believable lasting fall too
     reads_zero: Array  # 1 if an exact 0 is a usual reading
     repeats: Array  # of one value, after which the sensor has frozen; 0 for one that may rest
+    silence: Array  # missing values in a row, after which the sensor is dead
+    optional: Array  # 1 if some makes never report it
     # [3, sensors] the centre, width and height of a scale that is linear over the usual range and logarithmic
     # beyond. A counter that leaves zero and a vibration that grows twentyfold then both stay visible.
     compression: Array
@@ -47,25 +51,42 @@ class SensorLimits:
         return replace(self, bounds=bounds, step=self.step * (1 + share), shift=self.shift * (1 + share))
 
 
-def repeats_of(raw: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sensor and reading of each value other than 0 that equals the one before, and which repeat it is."""
-    sensor, before = np.nonzero((raw[:, 1:] == raw[:, :-1]) & (raw[:, 1:] != 0) & (position[1:] > 0))
-    index, begins = np.arange(len(sensor)), np.diff(sensor * raw.shape[1] + before, prepend=-2) != 1
-    return sensor, before + 1, index - np.maximum.accumulate(index * begins) + 1
+def dead_after(missing: np.ndarray | float) -> np.ndarray:
+    """How many values in a row a sensor must lack to be dead, if it usually lacks this share of them."""
+    return np.asarray(
+        np.maximum(np.ceil(np.log(LUCK) / np.log(np.clip(missing, 1e-9, 1 - 1e-9))), DEAD_AFTER)
+    )
 
 
-def rests(raw: np.ndarray, sample: Lives) -> tuple[np.ndarray, np.ndarray]:
-    """[sensors] whether each often stays on one value, and the chance that a value equals the one before.
+def silences(raw: np.ndarray, sample: Lives) -> tuple[np.ndarray, np.ndarray]:
+    """[sensors] `dead_after` in the lives that report each, and whether several units never do."""
+    read = np.add.reduceat(~np.isnan(raw), sample.offsets[:-1], axis=1, dtype=int)
+    silence = dead_after(1 - read.sum(1) / np.maximum((read > 0) @ sample.lengths, 1))
+    units = [set(sample.unit[(own == 0) & (sample.lengths >= least)]) for own, least in zip(read, silence)]
+    never = [len(without.difference(sample.unit[own > 0])) for without, own in zip(units, read)]
+    return silence, np.array(never) >= UNFITTED
 
-    A coarse sensor or a counter rests in many of the units that read anything but 0. A broken one does so in a few.
+
+def freezes(raw: np.ndarray, sample: Lives) -> tuple[np.ndarray, np.ndarray]:
+    """[sensors] the repeats after which each has frozen, or 0; and [sensors, readings] where one is stuck.
+
+    A coarse sensor or a counter rests in many of the units that read anything but 0, and never counts as frozen.
+    A broken one does so in a few.
     """
-    sensor, reading, run = repeats_of(raw, sample.position)
+    same = (raw[:, 1:] == raw[:, :-1]) & (raw[:, 1:] != 0) & (sample.position[1:] > 0)
+    sensor, before = np.nonzero(same)
+    index, begins = np.arange(len(sensor)), np.diff(sensor * raw.shape[1] + before, prepend=-2) != 1
+    reading, run = before + 1, index - np.maximum.accumulate(index * begins) + 1
     read = (raw != 0) & ~np.isnan(raw)
     lives = np.logical_or.reduceat(read, sample.offsets[:-1], axis=1).sum(1)
     read[sensor[run > STUCK_AFTER], reading[run > STUCK_AFTER]] = False
     chance = np.bincount(sensor[run <= STUCK_AFTER], minlength=len(raw)) / np.maximum(read.sum(1), 1)
     resting = np.unique(np.stack([sensor, sample.life[reading]])[:, run == STUCK_AFTER], axis=1)[0]
-    return (chance >= 0.35) | (np.bincount(resting, minlength=len(raw)) >= 0.02 * lives + 1), chance
+    rests = (chance >= 0.35) | (np.bincount(resting, minlength=len(raw)) >= 0.02 * lives + 1)
+    stuck, long = np.zeros(raw.shape, bool), (run >= STUCK_AFTER) & ~rests[sensor]
+    for back in range(STUCK_AFTER + 1):  # the whole run, from its first value
+        stuck[sensor[long], reading[long] - back] = True
+    return np.ceil(np.log(1e-4) / np.log(np.clip(chance, 1e-5, 0.35))) * ~rests, stuck
 
 
 def _dropouts(raw: np.ndarray, reads_zero: np.ndarray) -> np.ndarray:
@@ -120,13 +141,14 @@ def fit_limits(raw: np.ndarray, z: np.ndarray, zero: np.ndarray, sample: Lives) 
     shift = np.maximum(shift, np.where(soars > HEAVY, margin, 0) * [[0], [1]] + 0.1 * reach.sum(0))
     shift *= 2 / 3 * np.abs(middle - zero) < reach[0] + margin[0]
 
-    resting, chance = rests(raw, sample)
-    repeats = np.ceil(np.log(1e-4) / np.log(np.clip(chance, 1e-5, 0.35))) * ~resting
+    repeats, (silence, optional) = freezes(raw, sample)[0], silences(raw, sample)
     bounds, fall = seen + margin * [[-1], [1]], BURST_FALL * (soars[1] > HEAVY)
     compression = np.reshape(
         [_compression(values[~np.isnan(values)].astype(float)) for values in z], (-1, 3)
     ).T
-    return SensorLimits(seen, bounds, step, shift, zero, fall, reads_zero.astype(float), repeats, compression)
+    return SensorLimits(
+        seen, bounds, step, shift, zero, fall, 1.0 * reads_zero, repeats, silence, 1.0 * optional, compression
+    )
 
 
 def _compression(z: np.ndarray) -> tuple[float, float, float]:
@@ -147,8 +169,9 @@ def _reach(z: np.ndarray, late: np.ndarray, unit: np.ndarray, varied: np.ndarray
     tail, middle = distinct[core:], distinct[(len(distinct) - 1) // 2]
     for edge in tail[:-1][np.diff(tail) > GAP * (tail[:-1] - middle)]:
         beyond = (z > edge) & varied
-        # They are real if they precede several failures, or if they are how some unit always reads.
-        wear = len(np.unique(unit[beyond & late])) >= 2 and late[beyond].mean() > 0.7
+        # They are real if they precede several failures, or the only one, or if some unit always reads so.
+        failures, all_failures = (len(np.unique(unit[which])) for which in (beyond & late, late))
+        wear = failures >= min(all_failures, 2) and late[beyond].sum() > 0.7 * beyond.sum()
         own = 2 * np.bincount(unit[beyond], minlength=unit.max() + 1) > np.bincount(unit)
         if not (wear or own.any()):
             return float(edge)

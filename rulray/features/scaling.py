@@ -10,7 +10,7 @@ import numpy as np
 
 from rulray.core.stored import Array
 from rulray.features.conditions import Conditions, find_conditions
-from rulray.features.limits import STUCK_AFTER, SensorLimits, fit_limits, repeats_of, rests
+from rulray.features.limits import SensorLimits, fit_limits, freezes
 from rulray.fleet.lives import Lives
 from rulray.fleet.rows import Columns
 
@@ -70,10 +70,7 @@ def fit_scaler(sample: Lives, columns: Columns) -> tuple[Scaler, dict[str, str]]
 def _fit(sample: Lives, columns: Columns) -> tuple[Scaler, dict[str, str]]:
     raw, settings = sample.values(columns.sensors), sample.values(columns.settings)
     missing = np.isnan(raw).mean(1)
-    sensor, reading, run = repeats_of(raw, sample.position)
-    stuck = (run >= STUCK_AFTER) & ~rests(raw, sample)[0][sensor]
-    for back in range(STUCK_AFTER + 1):  # the whole run, from its first value
-        raw[sensor[stuck], reading[stuck] - back] = np.nan
+    raw[freezes(raw, sample)[1]] = np.nan
     raw[_wild(raw, 30)] = np.nan
 
     is_category = np.array([name in columns.categories for name in columns.settings], bool)

@@ -12,6 +12,7 @@ from rulray.features.state import Filters, State
 CANDIDATES = 48  # onsets tried
 SHAPE = 1.5  # wear grows as this power of the time since its onset
 EVIDENCE = 5.0  # standard errors by which wear must show
+UNUSUAL = 1.0  # from the fleet's usual level
 MISFIT = 0.1  # of the distance: no unit wears in just that shape
 # What an exponential mean shows of wear that has grown to 1, by the time that took over the mean's lag.
 _LENGTHS, _BACK = np.geomspace(1e-3, 1e4, 200), np.linspace(0, 1, 401) ** 3
@@ -25,6 +26,10 @@ class Wear:
     moved: np.ndarray  # [histories, sensors] the latest level less the baseline
     onset: np.ndarray  # an age, or NaN where no wear shows
     distance: np.ndarray  # at the last reading; 0 where no wear shows
+    apart: (
+        np.ndarray
+    )  # [histories, sensors] far from the fleet's usual level, and not through the wear that shows
+    level: np.ndarray  # [histories, sensors] from that usual level
 
     def curve(self, history: int, age: np.ndarray, last_age: float) -> np.ndarray:
         """The fitted distance at each age."""
@@ -53,6 +58,10 @@ def measure_wear(state: State, filters: Filters) -> Wear:
     unexplained = (np.square(path).sum(1) - (1 + MISFIT) * explained[best]) / (len(lags) - 2)
     noise = np.maximum(np.square(sensors[..., kernel.ROUGHNESS] * direction).sum(1) * np.pi / 4, unexplained)
     shows = (explained[best] > EVIDENCE**2 * np.maximum(noise, 1e-9)) & (age > filters.early)
-    return Wear(
-        moved, np.where(shows, age - since[..., 0][best], np.nan), np.where(shows, (match / size)[best], 0)
-    )
+    # Wear cannot have begun while the sensors that show it still read their first value.
+    leading = np.abs(direction) >= np.abs(direction).max(1, keepdims=True) / 3
+    earliest = np.where(leading, sensors[..., kernel.FIRST_CHANGE], np.inf).min(1)
+    onset = np.maximum(age - since[..., 0][best], np.where(earliest > 2, np.minimum(earliest, age - 1e-3), 0))
+    level = moved + sensors[..., kernel.BASELINE]
+    apart = np.abs(np.where(shows[:, None], sensors[..., kernel.BASELINE], level)) > UNUSUAL
+    return Wear(moved, np.where(shows, onset, np.nan), np.where(shows, (match / size)[best], 0), apart, level)

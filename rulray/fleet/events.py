@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,7 +58,7 @@ class Events:
 
     def of_component(self, name: str) -> Events:
         """Those that renew this part: its own, and those that name none."""
-        return self.select(pd.Index(self.component, dtype="str").str.casefold().isin(["", name.casefold()]))
+        return self.select((self.component == "") | (part_keys(self.component) == part_keys([name])[0]))
 
     def of_units(self, names: np.ndarray) -> tuple[np.ndarray, Events]:
         """These units' events in order of unit and time, and each one's index into `names`.
@@ -147,12 +148,22 @@ def record_times(
 
 
 def _names(table: pa.Table, column: str) -> np.ndarray:
-    """Empty where there is none. Spellings that differ only in case become the commonest of them."""
+    """Empty where there is none. Spellings of one name become the commonest of them."""
     if column not in table.column_names or table[column].null_count == table.num_rows:
         return np.full(table.num_rows, "", object)
     names = table[column].to_pandas().fillna("").str.strip()
-    usual = {name.casefold(): name for name in names.value_counts().index[::-1]}
-    return names.str.casefold().map(usual).to_numpy(object)
+    spellings = names.value_counts().index[::-1]
+    return np.asarray(part_keys(names).map(dict(zip(part_keys(spellings), spellings))), object)
+
+
+def part_keys(names: Sequence[str] | np.ndarray | pd.Series | pd.Index) -> pd.Index:
+    """The same for all spellings of a part: `Oil seal`, `oil_seal` and `oil seals`."""
+    return (
+        pd.Index(names, dtype="str")
+        .str.casefold()
+        .str.replace(r"[\s_-]", "", regex=True)
+        .str.replace(r"(...)s$", r"\1", regex=True)
+    )
 
 
 def components_in(events: pa.Table | None, where: object) -> tuple[str, ...]:

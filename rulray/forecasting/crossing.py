@@ -63,6 +63,7 @@ def time_until(outlook: Projection, limit: Threshold) -> tuple[np.ndarray, float
 
 def rul_rows(units: Sequence[UnitSeries], limit: Threshold, clock: Clock, source: Fleet) -> pa.Table:
     """The RUL table's columns. RUL is in an imported fleet's unit of time, or else in the usual step."""
+    from rulray.models.basis import TREND
     from rulray.scoring.stale import mark_stale  # it loads torch, which takes seconds
 
     grids = sorted((unit.series.grid for unit in units if unit.series), key=lambda grid: grid.step)
@@ -92,6 +93,7 @@ def rul_rows(units: Sequence[UnitSeries], limit: Threshold, clock: Clock, source
             "cap": caps,
             "rul_unit": [length_name] * len(units),
             "model": [unit.outlook.path.label if unit.outlook else "" for unit in units],
+            "rests_on": [TREND] * len(units),
             "_day": np.array([unit.last_day for unit in units]),
         }
     )

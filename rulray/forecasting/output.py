@@ -1,4 +1,4 @@
-"""The forecast as a CSV file."""
+"""The forecast as a file."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rulray.core.outputs import claim_file, spreadsheet_csv
+from rulray.core.sheets import claim_sheet, write_sheet
 from rulray.core.storage import Location
 from rulray.forecasting.grid import Grid
 from rulray.forecasting.units import UnitSeries
@@ -16,7 +16,7 @@ COLUMNS = ("unit", "time", "forecast", "forecast_low", "forecast_high", "method"
 
 
 def claim(file: Location) -> None:
-    claim_file(file, "a forecast", lambda content: content.startswith(",".join(COLUMNS).encode()))
+    claim_sheet(file, "a forecast", COLUMNS)
 
 
 def spell_times(times: np.ndarray, grid: Grid) -> list[str]:
@@ -54,4 +54,4 @@ def forecast_frame(units: Sequence[UnitSeries]) -> pd.DataFrame:
 
 def write_forecast(file: Location, frame: pd.DataFrame) -> None:
     claim(file)
-    file.write_bytes(spreadsheet_csv(frame))
+    write_sheet(file, frame)

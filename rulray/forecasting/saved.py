@@ -60,7 +60,9 @@ class SavedNetwork:
         name = _weights_name(content)
         record = {"design": to_record(self.design), "weights": name, "spread": self.spread.tolist()}
         with commit(folder, WEIGHTS) as pending:
-            pending.publish(RECORD, json.dumps(FORMAT.stamp(record), indent=1).encode(), {name: content})
+            pending.publish(
+                {name: content, RECORD: json.dumps(FORMAT.stamp(record), indent=1).encode()}, last=RECORD
+            )
 
     @classmethod
     def load(cls, folder: Location) -> SavedNetwork:

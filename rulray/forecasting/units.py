@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rulray.core.errors import RulrayError
+from rulray.features.limits import DEAD_AFTER
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 from rulray.forecasting.grid import Grid, Series, to_series
 from rulray.forecasting.outlook import Projection, Request, look_ahead
 from rulray.forecasting.path import UnfitError
 
-SILENT_STEPS = 5  # a sensor that stopped longer than this before its unit did is dead
 CONFLICT = "conflicting_rows"
 
 
@@ -60,7 +60,7 @@ class Extraction:
             series = to_series(time, values[span], self.clock.kind, self.resample, self.zone)
         except UnfitError as error:
             return unit if conflict.any() else replace(unit, status="short_history", detail=str(error))
-        if time[-1] > series.grid.times(np.array([SILENT_STEPS]))[0] and unit.status == "ok":
+        if time[-1] >= series.grid.times(np.array([DEAD_AFTER]))[0] and unit.status == "ok":
             unit = replace(
                 unit,
                 status="dead_sensor",

@@ -13,6 +13,18 @@ from rulray.features.lifetimes import outlasted, survival
 
 POINTS = 200
 BANDWIDTH = 0.35  # of the usual one for smoothing so many values
+WEAR_SHAPE, LIKELIER = 3, 1.5  # a Weibull shape typical of wear; by how many times it must fit better
+
+
+def wears_out(lives: pd.DataFrame) -> bool:
+    """Whether the ages at which these lives failed, and those that the rest outlasted, speak of wear and not chance."""
+    entry, failed = lives.entry.to_numpy(), lives.failed.to_numpy()
+    end = entry + lives.span.to_numpy() + 0.5
+
+    def fit(shape: int) -> float:
+        return float(np.log(shape * end[failed] ** shape / (end**shape - entry**shape).sum()).sum())
+
+    return bool(fit(WEAR_SHAPE) - fit(1) > np.log(LIKELIER))
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,12 @@ class AgeCurve:
         apart = np.log1p(np.append(0, ages))[:, None] - (edges[1:] + edges[:-1]) / 2
         smoothed = np.maximum(1 - (1 + np.tanh(apart / width / 2)) / 2 @ mass, 1e-9)
         return cls(ages, smoothed[1:] / smoothed[0])
+
+    @classmethod
+    def at_random(cls, lives: pd.DataFrame) -> AgeCurve:
+        """As if these lives' failures had come at the same rate at every age."""
+        ages, rate = cls.of_lives(lives).age, lives.failed.sum() / (lives.span + 0.5).sum()
+        return cls(ages, np.exp(-rate * ages))
 
     @classmethod
     def from_record(cls, record: dict[str, list[float]], unit: float = 1.0) -> AgeCurve:

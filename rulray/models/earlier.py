@@ -10,6 +10,7 @@ from rulray.core.outputs import claim_folder
 from rulray.core.storage import DRAFT, Location
 from rulray.models import store
 
+RESTORING = "restoring"  # holds the id of the model that is being put back, until that is done
 _KEPT = r"(\d+)-([0-9a-f]{12})/"
 
 
@@ -19,7 +20,7 @@ def _shelf(folder: Location) -> Location:
 
 def claim(folder: Location) -> None:
     store.claim(folder)
-    claim_folder(_shelf(folder), "the earlier models", rf"{_KEPT}[^/]+")
+    claim_folder(_shelf(folder), "the earlier models", rf"{_KEPT}[^/]+|{RESTORING}")
 
 
 def earlier_models(folder: Location) -> list[tuple[int, str, Location]]:
@@ -41,6 +42,10 @@ def keep(folder: Location, id_: str) -> Location:
     return place
 
 
+def forget_restoring(folder: Location) -> None:
+    (_shelf(folder) / RESTORING).remove()
+
+
 def restore(folder: Location, id_: str | None) -> dict[str, str | None]:
     """Put back the model that has this id, or else the latest earlier one. The one that it replaces is kept too."""
     claim(folder)
@@ -48,7 +53,12 @@ def restore(folder: Location, id_: str | None) -> dict[str, str | None]:
         current = store.load(folder).id
     except RulrayError:  # a damaged model is a reason to restore
         current = None
-    kept = {name: place for _, name, place in reversed(earlier_models(folder)) if name != current}
+    note = _shelf(folder) / RESTORING
+    begun = note.read_bytes().decode() if note.exists() else None
+    id_ = id_ or begun
+    kept = {
+        name: place for _, name, place in reversed(earlier_models(folder)) if name != current or name == begun
+    }
     if not kept:
         raise RulrayError(
             f"{folder} has no earlier model. `rulray retrain` keeps one each time it replaces it."
@@ -56,8 +66,10 @@ def restore(folder: Location, id_: str | None) -> dict[str, str | None]:
     if id_ and id_ not in kept:
         raise RulrayError(f"{folder} has no earlier model {id_}. It has {some(kept, 10)}.")
     chosen = store.load(kept[id_ or next(iter(kept))]).id
-    replaced = keep(folder, current) if current else None
+    note.write_bytes(chosen.encode())
+    replaced = keep(folder, current) if current and current != chosen else None
     _copy(kept[chosen], folder)
+    forget_restoring(folder)
     return {"model": str(folder), "id": chosen, "replaced": current, "earlier": replaced and str(replaced)}  # type: ignore[dict-item]
 
 
@@ -69,4 +81,4 @@ def _copy(source: Location, target: Location) -> None:
         if not f.location.name.endswith(DRAFT)
     }
     with commit(target, "|".join([store.WEIGHTS, *store.SEARCH_FILES])) as pending:
-        pending.publish(store.DESCRIPTION, files.pop(store.DESCRIPTION), files)
+        pending.publish(files, last=store.DESCRIPTION)

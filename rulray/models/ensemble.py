@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
+from rulray.core.stored import Array
 from rulray.features.covariates import Covariates
 from rulray.features.scaling import Scaler
 from rulray.features.state import Measured, State, Tracker
@@ -66,6 +67,8 @@ class Ensemble:
     trees: RiskTrees | None = None
     references: References | None = None  # what the pretrained network is shown
     modes: Modes | None = None
+    fallback: str = ""  # as in `Basis`
+    sway: Array | None = None  # [sensors] how far each can move the life left, as a share of it
     # Stored as weights.
     network: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False)
     pretrained: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False)
@@ -108,6 +111,7 @@ class Ensemble:
             calibration.units,
             calibration.is_informed or weight > 0,
             self.modes.names if self.modes else (),
+            self.fallback,
         )
 
     @property

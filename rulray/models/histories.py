@@ -17,6 +17,7 @@ from rulray.models.estimate import Estimate
 from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults
 
 MEMORY = 3.0  # times the slowest mean's lag: what lies further back hardly counts in an answer
+LEAST_SWAY = 0.15  # of a unit's faulty sensors together, for their faults to get a status
 
 
 @dataclass(frozen=True)
@@ -43,28 +44,33 @@ class StateHistories:
 
     def faults(self) -> Faults:
         state, life, usually = self.state, self.state.life, self.ensemble.scaler.missing
-        memory = MEMORY * self.ensemble.tracker.filters.lags[-1]
-        # A sensor that is logged rarely is not dead for being absent.
-        unlogged = state.flagged(UNLOGGED) == RECENT
-        absent = state.flagged(ABSENT)
-        regular = usually**RECENT < 1e-3
-        dead = unlogged & regular
-        stuck = state.flagged(STUCK, 1) > 0
-        impossible = state.flagged(IMPOSSIBLE, 3) >= 2
-        missing = (absent / RECENT > MOSTLY + usually) & ~(dead | stuck | impossible)
+        tracker, sway = self.ensemble.tracker, self.ensemble.sway
+        limits, memory = tracker.limits, MEMORY * tracker.filters.lags[-1]
+        unfitted = (limits.optional > 0) & (state.sensors[..., kernel.SEEN] == 0)
+        unlogged, absent = state.flagged(UNLOGGED) == RECENT, state.flagged(ABSENT)
+        silent = (absent == RECENT) & ~unfitted
+        silent &= (limits.silence <= RECENT) | (state.sensors[..., kernel.SINCE_READ] >= limits.silence)
+        stuck, impossible = state.flagged(STUCK, 1) > 0, state.flagged(IMPOSSIBLE, 3) >= 2
+        missing = (absent / RECENT > MOSTLY + usually) & ~(
+            (silent & unlogged) | stuck | impossible | unfitted
+        )
+        settling = state.sensors[..., kernel.SINCE_JUMP] < tracker.filters.early
         sensors = {
-            "dead_sensor": dead,
+            "dead_sensor": silent & unlogged,
             "stuck_sensor": stuck,
             "out_of_range": impossible,
-            "sensor_jump": (state.sensors[..., kernel.SINCE_JUMP] < memory) | (state.flagged(JUMPED) > 0),
+            "sensor_jump": settling | (state.flagged(JUMPED) > 0),
             "missing_readings": missing & (2 * missing.sum(1, keepdims=True) > len(usually)),
         }
+        if sway is not None:
+            matters = np.any(list(sensors.values()), 0) @ sway >= LEAST_SWAY
+            sensors = {name: faulty & matters[:, None] for name, faulty in sensors.items()}
         readings = life[:, kernel.READINGS]
         in_use = life[:, kernel.AGE] - life[:, kernel.CONFLICT_AGE] < memory
         unsure = life[:, kernel.UNSURE_RUN] >= np.minimum(readings, UNKNOWN_RUN)
         return Faults(
             sensors,
-            ((absent == RECENT) & regular) | stuck,
+            silent | stuck,
             np.where(in_use, life[:, kernel.CONFLICT_TIME], np.nan),
             unsure | (life[:, kernel.UNSURE_SHARE] > UNKNOWN_SHARE),
             readings,
@@ -87,7 +93,8 @@ class StateHistories:
         sensors = self.state.sensors.copy()
         window = self.state.window.copy()
         own = (np.arange(len(sensor)), sensor)
-        baseline = sensors[*own, kernel.BASELINE]
-        sensors[*own, kernel.LAST], sensors[*own, kernel.MEANS :] = baseline, baseline[:, None]
-        window[own] = 0 * window[own] + baseline[:, None]  # still NaN before the life began
+        sound = np.where(self._wear.apart[own], 0, sensors[*own, kernel.BASELINE])[:, None]
+        sensors[*own, kernel.LAST : kernel.LAST + 1] = sensors[*own, kernel.MEANS :] = sound
+        sensors[*own, kernel.BASELINE] = sound[:, 0]
+        window[own] = 0 * window[own] + sound  # still NaN before the life began
         return replace(self, state=self.state._replace(sensors=sensors, window=window))

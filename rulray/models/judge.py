@@ -20,6 +20,22 @@ LEAST_CHANCE = 1e-4  # no stored curve resolves less
 LEAST_GAIN = 0.02  # of the log loss; a smaller difference counts as none
 CONFIDENCE = 0.95
 LEAST_SEEN = 0.1  # the share of units still in view, below which outcomes say too little
+TOP_SHARES = (0.01, 0.05, 0.2)  # of a fleet, the riskiest
+
+
+def are_rare(failures: int, lives: int) -> bool:
+    """Where most lives are censored, the error in RUL on those that failed misleads, and the risk is what counts."""
+    return lives > 2 * failures
+
+
+def replacements(units: float) -> list[int]:
+    """Round numbers of the riskiest units that one might replace."""
+    return sorted({max(int(float(f"{share * units:.1g}")), 1) for share in TOP_SHARES})
+
+
+def usual_horizon_of(life: float, step: float, cap: float) -> float:
+    """A tenth of a typical life, as a round number."""
+    return min(max(float(f"{life / 10:.1g}"), step), cap)
 
 
 def horizons_up_to(limit: float) -> np.ndarray:
@@ -124,6 +140,23 @@ class Outcomes:
         weight = self.known_weights(reach)
         return float(np.sqrt((rul - np.minimum(self.to_end, reach)) ** 2 @ weight / max(weight.sum(), 1e-9)))
 
+    def caught_by_top(self, risk: np.ndarray, horizon: float, units: float) -> list[dict[str, float]]:
+        """What replacing the riskiest of so many `units` at any one time catches of the failures within the horizon."""
+        weight, level = self.known_weights(horizon), np.unique(-risk, return_inverse=True)[1] + 1
+        every, fails = (np.bincount(level, weight * which).cumsum() for which in (1, self.within(horizon)[1]))
+        if not fails[-1]:
+            return []
+        every, fails = units * every / every[-1], units * fails / every[-1]
+
+        return [
+            {
+                "replacements": count,
+                "caught": float(np.interp(count, every, fails)),
+                "failures": float(fails[-1]),
+            }
+            for count in replacements(units)
+        ]
+
     def at_horizon(self, risk: np.ndarray, horizon: float) -> dict[str, float]:
         """The figures for each reading's `risk` of failing within one horizon; NaN where outcomes cannot tell."""
         (known, fails), weight = self.within(horizon), self.known_weights(horizon)
@@ -133,6 +166,18 @@ class Outcomes:
             "predicted_risk": float(np.average(risk, weights=self.weight)),
             "observed_risk": float(fails @ weight),
         }
+
+
+def catches_in_words(top: list[dict[str, float]], horizon: float, unit: str) -> str:
+    """Of `Outcomes.caught_by_top`."""
+    digits = 0 if top[0]["failures"] >= 10 else 1
+    first, *more = ((f"{each['replacements']:,.0f}", f"{each['caught']:,.{digits}f}") for each in top)
+    return (
+        f"replacing the {first[0]} riskiest at any one time would catch {first[1]} of the "
+        f"{top[0]['failures']:,.{digits}f} failures of the next {horizon:,g} {unit}"
+        + "".join(f"; {count} would catch {caught}" for count, caught in more)
+        + "."
+    )
 
 
 def ranking(risk: np.ndarray, fails: np.ndarray) -> dict[str, float]:

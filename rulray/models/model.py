@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from rulray.core.errors import RulrayError
+from rulray.core.errors import RulrayError, some
 from rulray.core.settings import TrainConfig
 from rulray.features.scaling import Scaler
 from rulray.fleet.clock import Clock
 from rulray.fleet.failures import Limit
 from rulray.fleet.lives import Lives
 from rulray.fleet.rows import Columns
+from rulray.models.basis import BASES, HEALTH, SENSORS, UNPROVEN
+from rulray.models.calibration import FEWEST_UNITS
 from rulray.models.estimate import Estimate
 from rulray.models.predictor import Histories, Predictor
 from rulray.readers.layout import Layout
@@ -75,13 +77,30 @@ class TrainedModel(Description):
 
     @property
     def kind(self) -> str:
-        return self.leading_part.predictor.basis.network or ("pretrained" if self.gives_rul else "health")
+        basis = self.leading_part.predictor.basis
+        return basis.network or basis.fallback or ("pretrained" if self.gives_rul else "health")
+
+    @property
+    def basis(self) -> str:
+        """What its answers rest on, as the RUL table names it."""
+        part = self.leading_part
+        if not self.gives_rul:
+            return HEALTH
+        helps = (part.training.get("verdict") or {}).get("sensors_help", True)
+        proven = helps and self.calibration_units >= FEWEST_UNITS
+        return part.predictor.basis.fallback or (SENSORS if proven else UNPROVEN)
 
     @property
     def rests_on(self) -> str:
         """In words for the user."""
-        if not self.gives_rul:
-            return "how far each unit's sensors have moved from its own early life"
+        if len(bases := {part.basis for part in self.parts.values()}) > 1:
+            return "; ".join(
+                f"{BASES[basis]} ({some(name for name, part in self.parts.items() if part.basis == basis)})"
+                for basis in BASES
+                if basis in bases
+            )
+        if self.basis not in (SENSORS, UNPROVEN):
+            return BASES[self.basis]
         if not (weight := self.pretrained_weight):
             return "real lives alone"
         pretrained = (

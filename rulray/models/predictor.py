@@ -52,7 +52,7 @@ class Histories(Protocol):
         """[histories] when wear began, on the fleet's clock; NaN where none shows."""
 
     def healed(self, sensor: np.ndarray) -> Histories:
-        """As if one `sensor` [histories] of each had stayed at its baseline."""
+        """As if one `sensor` [histories] of each read as a sound unit's: at its baseline, or the fleet's level."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,11 @@ class Basis:
     failed_units: int  # that calibrated it
     gives_interval: bool
     modes: tuple[str, ...]
+    fallback: str = ""  # AGE or RATE, if the sensors have no say
 
     @property
     def gives_rul(self) -> bool:
-        return bool(self.network or self.pretrained_weight)
+        return bool(self.network or self.pretrained_weight or self.fallback)
 
 
 class Predictor(Protocol):

@@ -103,7 +103,7 @@ def save(model: AnyModel, folder: Location) -> AnyModel:
         files[f"weights-{model.id}.safetensors"] = weights
         files[DESCRIPTION] = json.dumps(FORMAT.stamp(record)).encode()
     with commit(folder, WEIGHTS) as pending:
-        pending.publish(DESCRIPTION, files.pop(DESCRIPTION), files)
+        pending.publish(files, last=DESCRIPTION)
     return replace(model, location=str(folder))
 
 

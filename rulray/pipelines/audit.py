@@ -16,15 +16,15 @@ from rulray.core.errors import RulrayError, some
 from rulray.core.storage import Location
 from rulray.core.stored import from_record
 from rulray.decisions.costs import Costs
-from rulray.decisions.followup import follow_up
+from rulray.decisions.endings import follow_orders
+from rulray.decisions.plan import plan_night
 from rulray.decisions.track_record import AlarmRule, track_record
 from rulray.fleet.clock import Night
-from rulray.fleet.events import Events
 from rulray.fleet.source import Fleet
+from rulray.models.judge import usual_horizon_of
 from rulray.readers.layout import NONE, Layout
 from rulray.scoring import table as tables
 from rulray.scoring.history import History, figures_of, kind_of_time, thinned
-from rulray.scoring.scales import usual_horizon_of
 
 MOST_ROWS = 2_000_000  # beyond that, nights are taken at even intervals
 # The running figures must not slow a night down.
@@ -47,8 +47,8 @@ class Period:
         return (self.start or date) <= date <= (self.end or date)
 
 
-def read_history(table: Location, period: Period) -> tuple[History, dict[str, Any]]:
-    """With the record of its latest night."""
+def read_history(table: Location, period: Period, costs: Costs) -> tuple[History, dict[str, Any]]:
+    """With each night's plan at these costs; and the record of its latest night."""
     every = tables.nights(table)
     if not every:
         raise RulrayError(f"{table} holds no RUL table. Check the path, or run `rulray score`.")
@@ -58,7 +58,7 @@ def read_history(table: Location, period: Period) -> tuple[History, dict[str, An
             f"{table} has no night in that period. Its nights run from {every[0]} to {every[-1]}."
         )
     rows, record = tables.open_night(table, dates[-1])
-    taken, nights = thinned(dates, max(MOST_ROWS // len(rows), 2)), [figures_of(rows, dates[-1])]
+    taken, nights = thinned(dates, max(MOST_ROWS // len(rows), 2)), [_planned(rows, record, dates[-1], costs)]
     if len(taken) < len(dates):
         log.warning(f"The table is large, so {len(taken)} of its {len(dates)} nights are taken.")
     for date in reversed(taken[:-1]):
@@ -68,8 +68,15 @@ def read_history(table: Location, period: Period) -> tuple[History, dict[str, An
                 f"{table} gives RUL in {its['rul_unit']} on {date}, and later in {record['rul_unit']}. "
                 "Audit each stretch by itself, with --from and --to."
             )
-        nights.append(figures_of(earlier, date))
+        nights.append(_planned(earlier, its, date, costs))
     return History.of(nights, record, kind_of_time(rows)), record
+
+
+def _planned(rows: pd.DataFrame, record: dict[str, Any], date: dt.date, costs: Costs) -> pd.DataFrame:
+    keys, night = tables.key_columns(rows), figures_of(rows, date)
+    if not night.running.any():
+        return night.assign(service_in=np.nan)
+    return night.merge(plan_night(rows, record, costs)[[*keys, "service_in"]], "left", on=keys)
 
 
 def horizon_of(rows: pd.DataFrame, record: dict[str, Any]) -> float:
@@ -85,8 +92,17 @@ def layout_of(record: dict[str, Any]) -> Layout:
     return from_record(Layout, record.get("layout", {}))
 
 
-def audit(history: History, events: pa.Table, where: str, alarm: AlarmRule, costs: Costs) -> dict[str, Any]:
-    named, units = pd.Index(events["unit"].to_pandas()).unique(), history.rows.unit.unique()
+def audit(
+    history: History, events: pa.Table | None, where: str, alarm: AlarmRule, costs: Costs
+) -> dict[str, Any]:
+    if events is None and not history.logs_failures:
+        raise RulrayError(
+            "The table does not show how its units' lives ended. Give the work orders with --events."
+        )
+    named, units = (
+        pd.Index([] if events is None else events["unit"].to_pandas()).unique(),
+        history.rows.unit.unique(),
+    )
     unmatched = sorted(named.difference(units))
     if len(named) and len(unmatched) == len(named):
         raise RulrayError(
@@ -99,9 +115,7 @@ def audit(history: History, events: pa.Table, where: str, alarm: AlarmRule, cost
             f"The horizon is {alarm.horizon:g}, and the table sees {history.rows.cap.max():g} "
             f"{history.clock.unit_name} ahead. Give a shorter one."
         )
-    followed = follow_up(
-        history, _endings(history, events, where, Night.tonight(history.timezone)), alarm.horizon
-    )
+    followed = follow_orders(history, events, where, Night.tonight(history.timezone), alarm.horizon)
     if followed.rows.empty:
         raise RulrayError(
             "No unit was running on any of these nights: all are stale or stopped. Check the dates."
@@ -109,30 +123,12 @@ def audit(history: History, events: pa.Table, where: str, alarm: AlarmRule, cost
     return track_record(followed, alarm, costs) | {"unmatched_events": unmatched[:100]}
 
 
-def _endings(history: History, events: pa.Table, where: str, night: Night) -> pd.DataFrame:
-    """Those that have happened by `night`: work can be booked ahead."""
-    every = Events.from_table(events, history.clock, history.timezone, where)
-    seen = history.rows.groupby("unit").time.max()
-
-    def frame(events: Events) -> pd.DataFrame:
-        ends = events.endings(seen.index.to_numpy(), seen.to_numpy(), history.clock, night)[1]
-        return pd.DataFrame({"unit": pd.array(ends.unit, "str"), "time": ends.time, "failed": ends.failed})
-
-    if "component" not in history.rows:
-        return frame(every)
-    parts = history.rows.component.unique()
-    return pd.concat(
-        [frame(every.of_component(name)).assign(component=name) for name in parts], ignore_index=True
-    )
-
-
 def running_figures(
     table: Location, fleet: Fleet, scored: pa.Table, run: dict[str, Any], alarm: AlarmRule
 ) -> dict[str, Any] | None:
     """For tonight's record: how the model in use has done over the last year. None if there is nothing to judge."""
     assert fleet.night
-    # Failures that only the readings record would pass for survivals.
-    if fleet.events is None or fleet.limits or fleet.layout.failure_column not in (None, NONE):
+    if fleet.events is None and not fleet.limits and fleet.layout.failure_column in (None, NONE):
         return None
     today, nights = fleet.night.date, []
     dates = [date for date in tables.nights(table) if 0 < (today - date).days <= RUNNING_DAYS]
@@ -155,6 +151,5 @@ def running_figures(
     if not nights:
         return None
     history = History.of([*nights, figures_of(rows, today)], run, kind_of_time(rows))
-    endings = _endings(history, fleet.events, fleet.events_name, fleet.night)
-    followed = follow_up(history, endings, alarm.horizon)
+    followed = follow_orders(history, fleet.events, fleet.events_name, fleet.night, alarm.horizon)
     return track_record(followed, alarm, None) | {"share_of_units": share} if len(followed.rows) else None

@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from rulray.core.commit import UNFINISHED, commit
 from rulray.core.errors import RulrayError, some
 from rulray.core.outputs import claim_folder
 from rulray.core.settings import TrainConfig
@@ -87,7 +88,7 @@ def claim(output: Location) -> None:
     claim_folder(output, "a backtest", rf"{PAGE}|table/.*")
     claim_page(output / PAGE)
     tables.claim(output / "table")
-    for date in tables.nights(output / "table"):
+    for date in [] if (output / "table" / UNFINISHED).exists() else tables.nights(output / "table"):
         if "backtest" not in tables.open_night(output / "table", date)[1]:
             raise RulrayError(
                 f"{output}/table has a night that was really published, {date}. Choose another location."
@@ -118,15 +119,20 @@ class Backtest:
             with connect(needed=len(trainings) > 1 and (self.config.steps or math.inf) >= SIDE_BY_SIDE_FROM):
                 # The later ones take longest, so they start first.
                 models = dict(zip(reversed(trainings), train_each([*trainings.values()][::-1], self.device)))
-                idle = self._publish(table, [date for date in dates if date >= min(models)], models)
-        if not tables.nights(table):
-            raise RulrayError(
-                f"{fleet.name}: no unit was running on any date that has a model. Check --from and --to."
-            )
+                with commit(table, ".*") as pending:  # an earlier backtest stays until this one is whole
+                    idle = self._publish(
+                        pending.draft, [date for date in dates if date >= min(models)], models
+                    )
+                    if not tables.nights(pending.draft):
+                        raise RulrayError(
+                            f"{fleet.name}: no unit was running on any date that has a model. Check --from and --to."
+                        )
+                    (output / PAGE).remove()
+                    pending.publish({})
 
         skipped = {date: reason for date, reason in refused.items() if date < min(models)}
         skipped |= dict.fromkeys([*idle, *past_the_end], "no unit was running")
-        followed = follow_up(read_history(table, Period())[0], endings, self.alarm.horizon, sightings)
+        followed = follow_up(read_history(table, Period(), costs)[0], endings, self.alarm.horizon, sightings)
         result = track_record(followed, self.alarm, costs) | {
             "table": str(table),
             "page": str(output / PAGE),
@@ -176,10 +182,8 @@ class Backtest:
     def _publish(
         self, table: Location, dates: list[dt.date], models: dict[dt.date, TrainedModel]
     ) -> list[dt.date]:
-        """Replaces the table. Returns the dates on which no unit was running."""
+        """Returns the dates on which no unit was running."""
         idle, score_on = [], partial(self._score, models)
-        (table.parent / PAGE).remove()
-        table.remove()
         for first in range(0, len(dates), DATES_AT_ONCE):
             part = dates[first : first + DATES_AT_ONCE]
             # A large fleet spreads over the cluster by itself.

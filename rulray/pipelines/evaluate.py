@@ -37,6 +37,7 @@ def evaluate(
     folds: int | None,
     criteria: Criteria,
     scratch: Location,
+    device: str,
 ) -> dict[str, Any]:
     if truth is not None and model.parts:
         raise RulrayError(
@@ -47,7 +48,7 @@ def evaluate(
         (scratch / "truth.parquet").write_bytes(truth.to_parquet())
         truth = str(scratch / "truth.parquet")
     file = Location(truth) if truth else None
-    frame, protocol = held_out(model, fleet, file, folds, criteria, scratch / "work")
+    frame, protocol = held_out(model, fleet, file, folds, criteria, scratch / "work", device)
     return summarise(frame, model, criteria, protocol, bool(truth))
 
 
@@ -58,6 +59,7 @@ def held_out(
     folds: int | None,
     criteria: Criteria,
     work: Location,
+    device: str,
 ) -> tuple[pd.DataFrame, str]:
     """Predictions, and the protocol in words. With `truth`, each current life fails when that says."""
     model.check_gives_rul()
@@ -89,11 +91,11 @@ def held_out(
     # With two folds of three failures, one of them would train on a single failure.
     folds = min(max(folds or FOLDS, 3 if failing == 3 else 2), failing)
     protocol = f"{folds}-fold cross-validation over units, training afresh with the model's settings"
-    return cross_validate(model, fleet, folds, criteria, work), protocol
+    return cross_validate(model, fleet, folds, criteria, work, device), protocol
 
 
 def cross_validate(
-    model: TrainedModel, fleet: Fleet, folds: int, criteria: Criteria, work: Location
+    model: TrainedModel, fleet: Fleet, folds: int, criteria: Criteria, work: Location, device: str
 ) -> pd.DataFrame:
     """Scaling, training and calibration all leave the fold's units out."""
     columns = fleet.manifest.columns if fleet.manifest else model.columns
@@ -104,7 +106,7 @@ def cross_validate(
         data = {
             str(i): recipe.prepare(str(i), config, left_out=outer.index[outer == i]) for i in range(folds)
         }
-        models = train_each([TrainingRun(recipe, name, tasks) for name, tasks in data.items()], "cpu")
+        models = train_each([TrainingRun(recipe, name, tasks) for name, tasks in data.items()], device)
         predict = partial(_predict_folds, models, outer, criteria, 1 / len(fleet.batches) / folds)
         return pd.concat(map_lives(fleet, columns, model.clock, predict), ignore_index=True)
 

@@ -169,7 +169,7 @@ def _import(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
             (pending.draft / file).write_bytes(content.getvalue())
         markers = tuple((*marker, count) for marker, count in inventory.markers.items())
         manifest = replace(manifest, summary=summary, limits=drafted.limits, markers=markers)
-        pending.publish(MANIFEST, manifest.to_bytes())
+        pending.publish({MANIFEST: manifest.to_bytes()})
     return summary
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from rulray.core.storage import Location
+from rulray.features.limits import silences
 from rulray.features.screening import screen
 from rulray.features.state import Tracker
 from rulray.fleet.lives import Lives
@@ -28,11 +29,9 @@ def inspect(fleet: Fleet) -> bytes:
     survey, names = survey_fleet(fleet, columns, clock), (*columns.sensors, *columns.settings)
     scaler, dropped = screen(survey.sample, columns, manifest.trusted)
     tracker = Tracker(scaler, scaler.fit_limits(survey.sample), clock)
-    usually_missing = dict(zip(names, np.isnan(survey.sample.values(names)).mean(1)))
+    silence = dict(zip(names, silences(survey.sample.values(names), survey.sample)[0]))
     columns = replace(columns, components=())  # or each reading would count once for every part
-    faults, missing, running = zip(
-        *map_lives(fleet, columns, clock, partial(_check, usually_missing, tracker))
-    )
+    faults, missing, running = zip(*map_lives(fleet, columns, clock, partial(_check, silence, tracker)))
     found = Inspection(
         manifest,
         survey,
@@ -47,14 +46,14 @@ def inspect(fleet: Fleet) -> bytes:
 
 
 def _check(
-    usually_missing: dict[str, float], tracker: Tracker, lives: Lives
+    silence: dict[str, float], tracker: Tracker, lives: Lives
 ) -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
     """The faults, the missing readings of each column, and when each unit that has not stopped was last seen."""
-    faults, missing = [pd.DataFrame(columns=COLUMNS)], np.zeros(len(usually_missing))
-    for batch in whole_units(lives, VALUES_AT_ONCE // len(usually_missing)):
+    faults, missing = [pd.DataFrame(columns=COLUMNS)], np.zeros(len(silence))
+    for batch in whole_units(lives, VALUES_AT_ONCE // len(silence)):
         if len(read := batch.select(~batch.blank)):
-            faults.append(find_faults(read, usually_missing, tracker))
-            missing += np.isnan(read.values(list(usually_missing))).sum(1)
+            faults.append(find_faults(read, silence, tracker))
+            missing += np.isnan(read.values(list(silence))).sum(1)
     running = lives.current & pd.isna(lives.stopped_by)
     return pd.concat(faults), missing, pd.Series(lives.last_seen[running], lives.unit[running])
 

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from pyarrow import csv, feather
 
 from rulray.core.errors import RulrayError
-from rulray.core.outputs import without_formulas
 from rulray.core.plain import plain
+from rulray.core.sheets import without_formulas
 from rulray.core.spilling import mapped, spilled
 from rulray.core.storage import Content, Location
 from rulray.decisions.changes import CHANGES, compare, riskiest_first
@@ -64,13 +64,16 @@ def changes_in(
 
 
 def memory_before(table: Location, date: dt.date, alarm: AlarmRule) -> pa.Table | None:
-    """That of the night before. If it has none, its rows stand in, as though it had been the first."""
-    for before in [night for night in tables.nights(table) if night < date][-1:]:
+    """That of the last night that got as far as listing its changes. Of a night from before there were such lists,
+    the rows stand in, as though it had been the first.
+    """
+    for before in reversed([night for night in tables.nights(table) if night < date]):
+        folder = table / f"date={before}"
         with contextlib.suppress(RulrayError, pa.ArrowException):
-            return feather.read_table(
-                pa.BufferReader((table / f"date={before}" / tables.MEMORY).read_buffer())
-            )
+            return feather.read_table(pa.BufferReader((folder / tables.MEMORY).read_buffer()))
         with contextlib.suppress(RulrayError):
-            memory = compare(tables.open_night(table, before)[0], None, alarm.horizon, alarm.threshold)[1]
-            return pa.Table.from_pandas(memory, preserve_index=False)
+            rows, record = tables.open_night(table, before)
+            if "changes" not in record or (folder / tables.CHANGES).exists():
+                memory = compare(rows, None, alarm.horizon, alarm.threshold)[1]
+                return pa.Table.from_pandas(memory, preserve_index=False)
     return None

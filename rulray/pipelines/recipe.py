@@ -41,7 +41,7 @@ from rulray.training.checkpoints import Checkpoint
 from rulray.training.examples import Sampler, Shard
 from rulray.training.fingerprints import packed
 from rulray.training.finishing import finish, trees_for
-from rulray.training.folds import ALWAYS, check_trainable, ensemble_folds, is_trained_on
+from rulray.training.folds import check_trainable, ensemble_folds, is_trained_on
 from rulray.training.loop import Training
 from rulray.training.task import ENOUGH_FAILURES, Task, default_cap
 
@@ -91,10 +91,7 @@ class Recipe:
         check_trainable(lives, where, bool(adapt) or spec_of(config.model).windowed)
         parts = {str(part): own for part, own in lives.groupby("component")}
         for part, own in parts.items():
-            several = own.unit[own.failed].nunique() > 1
-            parts[part] = own.assign(
-                fold=own.unit.map(ensemble_folds(own, members, config.seed)) if several else ALWAYS
-            )
+            parts[part] = own.assign(fold=own.unit.map(ensemble_folds(own, members, config.seed)))
         leading = max(parts.values(), key=lambda own: own.failed.sum())
 
         trained_on = self.survey.of_units(leading.unit[is_trained_on(leading.fold, members)])

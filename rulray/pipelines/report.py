@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import datetime as dt
-import io
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from rulray.core.errors import RulrayError, some
+from rulray.core.sheets import read_sheet
 from rulray.core.storage import Location
 from rulray.decisions.changes import compare, risk_within
 from rulray.decisions.costs import Costs
 from rulray.decisions.dates import with_dates
-from rulray.decisions.plan import Workshop, make_plan
+from rulray.decisions.plan import plan_night
 from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.fleet.clock import Night
 from rulray.fleet.events import NO_EVENTS, Events
@@ -36,7 +36,7 @@ from rulray.scoring.latest import Scored, ScoringOptions
 from rulray.scoring.scales import usual_horizon
 from rulray.scoring.stale import mark_stale
 
-PLANNED = ["action", "service_in", "service_date"]
+PLANNED = ["action", "urgent", "service_in", "service_date"]
 PROBED_UNITS, PROBED_SENSORS = 200, 40  # in the sensitivity analysis
 
 
@@ -60,7 +60,7 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
             f"--history: {fleet.name} has no unit {some(sorted(unknown))}. It has {some(rows.unit)}."
         )
     changes = _changes(model, fleet, request.table, rows, alarm)
-    plan = _default_plan(rows, run, night) if given is None else given
+    plan = with_dates(plan_night(rows, run, Costs()), rows, night) if given is None else given
     rows = rows.assign(
         label=_labels(rows),
         risk=pd.Series(risk_within(rows, alarm.horizon)).where(rows.stopped_by.isna()),
@@ -70,8 +70,8 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
     if request.plan and not _labels(plan).isin(rows.label).any():
         raise RulrayError(f"{request.plan} names no unit of {fleet.name}. Give this fleet's plan.")
     rows = rows.join(plan[PLANNED].set_index(_labels(plan)), "label")
-    order = ["stopped", "rul_low", "rul", "health", "label"]
-    rows = rows.sort_values(order, ignore_index=True)
+    order = ["stopped", "can_wait", "rul_low", "rul", "health", "label"]
+    rows = rows.assign(can_wait=rows.urgent.ne(True)).sort_values(order, ignore_index=True)
     page = FleetReport(Location(fleet.name).name, model, night, rows, alarm)
 
     told, detail = page.told
@@ -149,28 +149,15 @@ def _changes(
     return since, changes.assign(label=_labels(changes))
 
 
-def _default_plan(rows: pd.DataFrame, run: dict[str, Any], night: dt.date) -> pd.DataFrame:
-    costs, workshop = Costs(), Workshop.for_scale(run["time_scale"], None, None, None)
-    prices = {
-        name: costs.price_of_life(own["lifetimes"], own["typical_life"])
-        for name, own in run.get("components", {"": run}).items()
-    }
-    price = rows.component.map(prices) if "component" in rows else prices[""]
-    return with_dates(make_plan(rows, costs, workshop, price, costs.service / 2), rows, night)
-
-
 def _read_plan(file: Location) -> pd.DataFrame:
-    """Names lose the apostrophe that keeps a spreadsheet from running them."""
     try:
-        plan = pd.read_csv(io.BytesIO(file.read_bytes()), dtype=str, keep_default_na=False)
+        plan = read_sheet(file)
         plan = plan.assign(
-            **{
-                key: plan[key].str.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)
-                for key in tables.key_columns(plan)
-            },
+            unit=plan["unit"],
             action=plan["action"],
+            urgent=plan.reindex(columns=["urgent"]).urgent.astype("str").str.casefold() == "true",
             service_in=pd.to_numeric(plan["service_in"]),
-            service_date=pd.to_datetime(plan.get("service_date"), format="%Y-%m-%d"),
+            service_date=pd.to_datetime(plan.get("service_date"), format="ISO8601"),
         )
     except (KeyError, ValueError) as error:
         raise RulrayError(

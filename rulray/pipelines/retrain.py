@@ -73,6 +73,7 @@ def retrain(model: TrainedModel, folder: Location, fleet: Fleet, device: str) ->
             raise RulrayError(
                 f"{folder} was replaced while this ran, and is left as it is now. Run this again."
             )
+        earlier.forget_restoring(folder)
         kept = earlier.keep(folder, model.id)
         return result | {"id": store.save(winner, folder).id, "promoted": True, "earlier": str(kept)}
 

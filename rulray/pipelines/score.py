@@ -95,6 +95,7 @@ def conclude(
         "rul_unit": model.clock.unit_name,
         "clock": to_record(model.clock),
         "layout": to_record(fleet.layout),
+        "limits": [str(limit) for limit in fleet.limits],
         "cap": model.cap,
         "typical_life": typical_life(model),
         "time_scale": time_scale(model),

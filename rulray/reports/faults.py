@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulray.features.kernel import IMPOSSIBLE, JUMPED, RECENT, STUCK
+from rulray.features.kernel import IMPOSSIBLE, JUMPED, STUCK
 from rulray.features.limits import STUCK_AFTER
 from rulray.features.state import Tracker
 from rulray.fleet.lives import Lives
 
 COLUMNS = ["unit", "sensor", "kind", "count", "start", "stop", "value"]
-LUCK = 1e-6  # the chance below which a run of missing readings is an outage
 
 
 def _runs(mask: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,8 +21,11 @@ def _runs(mask: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(mask & ~np.roll(joined, 1)), np.flatnonzero(mask & ~joined)
 
 
-def find_faults(lives: Lives, usually_missing: dict[str, float], tracker: Tracker) -> pd.DataFrame:
-    """A row of COLUMNS for each unit, sensor and kind of fault. `lives` are whole units, with none blank."""
+def find_faults(lives: Lives, silence: dict[str, float], tracker: Tracker) -> pd.DataFrame:
+    """A row of COLUMNS for each unit, sensor and kind of fault. `lives` are whole units, with none blank.
+
+    `silence` gives each column's missing values in a row that make it dead.
+    """
     unit = lives.unit[lives.life]
     found: list[pd.DataFrame] = []
     first = np.append(True, unit[1:] != unit[:-1])
@@ -35,9 +37,9 @@ def find_faults(lives: Lives, usually_missing: dict[str, float], tracker: Tracke
         columns = (unit[start], sensor, kind, stop + 1 - start, lives.time[start], lives.time[stop], value)
         found.append(pd.DataFrame(dict(zip(COLUMNS, columns))))
 
-    for sensor, share in usually_missing.items():
+    for sensor, least in silence.items():
         start, stop = _runs(np.isnan(lives.values([sensor])[0]), first)
-        long = (stop + 1 - start >= RECENT) & (share ** (stop + 1.0 - start) < LUCK)
+        long = stop + 1 - start >= least
         start, stop = start[long], stop[long]
         note(
             sensor,

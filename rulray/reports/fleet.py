@@ -14,7 +14,9 @@ import pyarrow as pa
 from rulray.decisions.outlook import Outlook
 from rulray.decisions.track_record import AlarmRule
 from rulray.fleet.clock import DAY, Night, time_values
+from rulray.models.basis import BASES
 from rulray.models.curve import LEVELS
+from rulray.models.judge import are_rare, replacements
 from rulray.models.model import TrainedModel
 from rulray.reports.measures import Measures
 from rulray.reports.page import packed, render, rounded, size_of, whole
@@ -36,7 +38,7 @@ class FleetReport:
     model: TrainedModel
     night: dt.date
     # The RUL table, most at risk first, with each row's `label`, `risk` and `wanted`, and the plan's `action`,
-    # `service_in` and `service_date`.
+    # `urgent`, `service_in` and `service_date`.
     rows: pd.DataFrame
     alarm: AlarmRule
 
@@ -96,6 +98,7 @@ class FleetReport:
                 "flagged": int((running.status != "ok").sum()),
                 "stale": int(running.status.str.contains("stale").sum()),
                 "stopped": len(rows) - len(running),
+                "urgent": int(rows.urgent.eq(True).sum()),
                 "noRoom": int((rows.action == "no_room").sum()),
                 "service": int((rows.action == "service").sum()),
             },
@@ -110,10 +113,20 @@ class FleetReport:
             "changes": changes and self._changes(*changes),
             "spread": {"edges": edges.tolist(), "counts": counts.tolist()},
             "model": _model(model, factor),
+            "bases": BASES,
+            "catches": self._catches(running),
         }
         return render(
             "fleet.js", f"{self.name}: remaining life", data | facts, ["time.js", "list.js", "unit.js"]
         )
+
+    def _catches(self, running: pd.DataFrame) -> list[float] | None:
+        """Where few fail: a number of replacements, and the failures that are expected among them and in all."""
+        facts, risk = self.model.training, running.risk[~running.status.str.contains("stale")].dropna()
+        if risk.empty or not are_rare(facts["failures"], facts["failures"] + facts["censored"]):
+            return None
+        count = replacements(len(risk))[0]
+        return [count, *rounded([risk.nlargest(count).sum(), risk.sum()])]
 
     def _places(self, rows: pd.DataFrame) -> np.ndarray:
         """In the list; -1 for a row that is not there."""
@@ -130,9 +143,10 @@ class FleetReport:
         """A list for each column. Texts that many rows share are stored once, as `states`."""
         model, factor = self.model, self.measures.factor
         texts = (
-            rows.filter(["status", "detail", "stopped_by", "action", "mode"])
+            rows.filter(["status", "detail", "stopped_by", "action", "mode", "rests_on"])
             .fillna("")
             .assign(
+                urgent=rows.urgent.eq(True),
                 detail=rows.detail.str[:300],
                 atLeast=rows.at_least,
                 openEnded=rows.rul_high >= model.cap * (1 - 1e-6),

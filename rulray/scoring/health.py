@@ -14,6 +14,7 @@ from rulray.models.predictor import Histories
 
 SUSPECTS = 6  # the sensors that moved most are tried
 TOP = 3
+LEAST_BLAME = 0.1  # of the life left, where no wear shows
 
 
 def health(model: TrainedModel, distance: np.ndarray) -> np.ndarray:
@@ -26,7 +27,7 @@ def health(model: TrainedModel, distance: np.ndarray) -> np.ndarray:
 
 
 def effects(model: TrainedModel, histories: Histories, sensors: np.ndarray) -> np.ndarray:
-    """[histories, n] the RUL that each would gain if each of its `sensors` [histories, n] were at its baseline.
+    """[histories, n] the RUL that each would gain if each of its `sensors` [histories, n] read as a sound unit's.
 
     A model with no RUL gives how far each has moved.
     """
@@ -48,13 +49,19 @@ class Explanation:
 
 
 def explain(model: TrainedModel, histories: Histories) -> Explanation:
-    """Of lives up to their last readings. No sensor is blamed unless wear shows, nor one that has gone silent."""
-    wear, silent = histories.wear(), histories.faults().silent
-    suspects = np.argsort(np.where(silent, 1, -np.abs(wear.moved)), axis=1)[:, :SUSPECTS]
-    gain = np.where(np.take_along_axis(silent, suspects, 1), -np.inf, effects(model, histories, suspects))
+    """Of lives up to their last readings.
+
+    A sensor is blamed if wear shows, or if it sets the unit apart from the fleet; never one that has gone silent.
+    """
+    wear, silent, onset = histories.wear(), histories.faults().silent, histories.onset_times()
+    apart, wears = wear.apart & model.gives_rul, ~np.isnan(onset)[:, None]
+    away = np.abs(np.where(apart, wear.level, wear.moved * wears)) * ~silent
+    suspects = np.argsort(-away, axis=1)[:, :SUSPECTS]
+    gain = np.where(np.take_along_axis(away, suspects, 1) > 0, effects(model, histories, suspects), -np.inf)
     order = np.argsort(-gain, axis=1)[:, :TOP]
-    gain, onset = np.take_along_axis(gain, order, 1), histories.onset_times()
-    blamed = (gain > 0.1 * gain[:, :1]) & (gain > 0) & ~np.isnan(onset)[:, None]
+    gain = np.take_along_axis(gain, order, 1)
+    least = np.where(wears, 0, LEAST_BLAME * histories.estimate().rul[:, None]) if apart.any() else 0
+    blamed = (gain > 0.1 * gain[:, :1]) & (gain > least)
     onset = np.round(onset / 1e6) * 1e6 if model.clock.has_dates else onset
     return Explanation(
         wear, onset, silent, np.take_along_axis(suspects, order, 1), np.where(blamed, gain, np.nan)

@@ -13,10 +13,21 @@ import pyarrow as pa
 
 from rulray.core.stored import from_record
 from rulray.fleet.clock import Clock, Night, time_kind, time_values
+from rulray.readers.layout import NONE
 from rulray.scoring.quantiles import QUANTILES
 from rulray.scoring.table import key_columns
 
-FIGURES = ("age", "rul", "rul_low", "rul_high", "cap", "failure_probability", "horizon", *QUANTILES)
+FIGURES = (
+    "age",
+    "silent_for",
+    "rul",
+    "rul_low",
+    "rul_high",
+    "cap",
+    "failure_probability",
+    "horizon",
+    *QUANTILES,
+)
 
 
 def is_running(rows: pd.DataFrame) -> pd.Series:
@@ -26,10 +37,12 @@ def is_running(rows: pd.DataFrame) -> pd.Series:
 
 @dataclass(frozen=True)
 class History:
-    # The key columns, night (days since 1970), time (as the clock counts), running, FIGURES.
+    # The key columns, night (days since 1970), time (as the clock counts), running, failed_now, FIGURES;
+    # and the plan's service_in, if it is to be replayed.
     rows: pd.DataFrame
     clock: Clock
     timezone: str | None
+    logs_failures: bool = False  # its model took failures from the readings, by a limit or a failure column
 
     @classmethod
     def of(cls, nights: list[pd.DataFrame], record: dict[str, Any], kind: str) -> History:
@@ -40,7 +53,13 @@ class History:
             from rulray.models.legacy.tables import clock_named
 
             clock = clock_named(record, kind)
-        return cls(pd.concat(nights, ignore_index=True), clock, record.get("layout", {}).get("timezone"))
+        rows, layout = pd.concat(nights, ignore_index=True), record.get("layout", {})
+        # Earlier records do not name the limits, but only a limit leaves a unit with no life for certain.
+        limited = record.get("limits") or (
+            "clock" in record and "lifetimes" in record and (rows.rul_high == 0).any()
+        )
+        logged = bool(limited) or layout.get("failure_column") not in (None, NONE)
+        return cls(rows, clock, layout.get("timezone"), logged)
 
     def night_end(self, day: int) -> float:
         return Night(date_of(day), self.timezone).end(self.clock)
@@ -54,7 +73,7 @@ def figures_of(rows: pd.DataFrame, date: dt.date) -> pd.DataFrame:
     """What a History keeps of one night."""
     time = time_values(pa.chunked_array([pa.array(rows.time)])).to_numpy()
     return rows[[*key_columns(rows), *FIGURES]].assign(
-        night=Night(date).day, time=time, running=is_running(rows)
+        night=Night(date).day, time=time, running=is_running(rows), failed_now=rows.stopped_by == "failure"
     )
 
 

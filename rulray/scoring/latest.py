@@ -114,6 +114,7 @@ def score_readings(
         "cap": np.full(count, float(model.cap)),
         "rul_unit": pa.repeat(model.clock.unit_name, count),
         "model": pa.repeat(model.id, count),
+        "rests_on": pa.repeat(model.basis, count),
         "_day": lives.last_day[life],
         "_duty": duty,
     }

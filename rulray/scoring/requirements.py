@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rulray.core.errors import RulrayError, some
-from rulray.fleet.events import components_in
+from rulray.fleet.events import components_in, part_keys
 from rulray.fleet.failures import Limit
 from rulray.fleet.records import Records
 from rulray.models.model import TrainedModel
@@ -51,8 +51,8 @@ def remarks_on_records(
         remarks.append(
             f"--alarms names none of these units, only {some(records.alarms.units)}. Check that they are spelt alike."
         )
-    known = {name.casefold() for name in model.columns.components}
-    if known and (new := [name for name in components_in(events, "events") if name.casefold() not in known]):
+    known, ordered = model.columns.components, components_in(events, "events") if model.parts else ()
+    if new := [name for name, found in zip(ordered, part_keys(ordered).isin(part_keys(known))) if not found]:
         remarks.append(
             f"Work orders for {some(new)} renew nothing: the model knows only {some(model.columns.components)}."
         )

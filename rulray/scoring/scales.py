@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from rulray.models.judge import usual_horizon_of
+
 if TYPE_CHECKING:  # `forecast` publishes nights too, and should not wait for torch
     from rulray.models.model import TrainedModel
 
@@ -27,8 +29,3 @@ def time_scale(model: TrainedModel) -> float:
 
 def usual_horizon(model: TrainedModel) -> float:
     return usual_horizon_of(typical_life(model), model.clock.units_per_step, model.cap)
-
-
-def usual_horizon_of(life: float, step: float, cap: float) -> float:
-    """A tenth of a typical life, as a round number."""
-    return min(max(float(f"{life / 10:.1g}"), step), cap)

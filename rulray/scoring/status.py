@@ -33,6 +33,10 @@ def status_columns(model: TrainedModel, lives: Lives, readings: np.ndarray, faul
     } | _of_recent(model, lives, readings)
     raised["conflicting_rows"], raised["unknown_state"] = ~np.isnan(faults.conflict), faults.unsure
     raised["short_history"] = faults.readings < np.clip(SHORT * model.predictor.life, 3, RECENT)
+    if model.predictor.basis.fallback:  # it does not go by the readings
+        raised |= dict.fromkeys(
+            ("unseen_condition", "short_history", "conflicting_rows"), np.zeros(len(life), bool)
+        )
     raised["future_rows"] = ~np.isnan(lives.ahead[life])
     # Rows are worded once for each combination of faults, and a large fleet has few.
     pattern = np.packbits(np.column_stack([*(raised[name] for name in ORDER), *faults.sensors.values()]), 1)

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rulray.core.commit import commit
+from rulray.core.commit import COMMIT_FILES, UNFINISHED, commit
 from rulray.core.errors import RulrayError, some
 from rulray.core.outputs import claim_folder
+from rulray.core.sheets import is_sheet
 from rulray.core.spilling import mapped, spilled
 from rulray.core.storage import Location
 from rulray.core.stored import Format
@@ -53,6 +54,7 @@ OPTIONAL = {
     "silent_for": pa.float64(),
     "stopped_by": pa.string(),
     "age": pa.float64(),
+    "rests_on": pa.string(),
 }
 MODES = ("mode", "mode_probability")  # only from a model that has learnt failure modes
 _NIGHT = r"date=(\d{4}-\d\d-\d\d)/rul\.parquet"
@@ -60,6 +62,7 @@ CHANGES, MEMORY = "_changes.csv", "_changes.arrow"  # beside a night's rows; Par
 _BESIDE = "|".join(map(re.escape, ("_run.json", CHANGES, MEMORY)))
 _STATE = r"\d+\.arrow|\d+-\d+\.(recent|settled)"  # the first is what 0.1 left
 _OURS = rf"{_NIGHT}|date=\d{{4}}-\d\d-\d\d/({_BESIDE})|_state/(state\.json|[0-9a-f]{{12}}/({_STATE}))"
+_OURS += f"|{COMMIT_FILES}"
 ROWS_AT_ONCE = 250_000
 KEYS: tuple[str, ...] = ("unit", "component")  # the columns that tell a night's rows apart
 
@@ -74,6 +77,11 @@ def today() -> dt.date:
 
 
 def claim(table: Location) -> None:
+    if is_sheet(table):
+        raise RulrayError(
+            f"{table} names a file, and a RUL table is a folder of nights. Give a name with no suffix; "
+            "`rulray score` can also write one night as such a file."
+        )
     claim_folder(table, "a RUL table", _OURS)
 
 
@@ -126,6 +134,15 @@ def frames(rows: pa.Table) -> Iterator[pd.DataFrame]:
     return (rows.slice(first, ROWS_AT_ONCE).to_pandas() for first in range(0, len(rows), ROWS_AT_ONCE))
 
 
+def summary(date: dt.date, rows: pa.Table) -> dict[str, Any]:
+    """Of a night's `complete` rows."""
+    changes = [pc.not_equal(rows[name][1:], rows[name][:-1]).to_numpy() for name in _keys(rows)]
+    if not np.any(changes, 0).all():
+        raise AssertionError("a unit has more than one row")
+    counts = {item["values"]: item["counts"] for item in pc.value_counts(rows["status"]).to_pylist()}
+    return {"date": str(date), "units": int(changes[0].sum()) + 1, "status": counts}
+
+
 def publish(
     table: Location,
     date: dt.date,
@@ -138,19 +155,19 @@ def publish(
     The record goes into the Parquet file's own metadata, and a copy beside it for people.
     """
     claim(table)
-    changes = [pc.not_equal(rows[name][1:], rows[name][:-1]).to_numpy() for name in _keys(rows)]
-    if not np.any(changes, 0).all():
-        raise AssertionError("a unit has more than one row")
     _check_like_earlier(table, date, rows)
-    counts = {item["values"]: item["counts"] for item in pc.value_counts(rows["status"]).to_pylist()}
-    record = FORMAT.stamp({"date": str(date), "units": int(changes[0].sum()) + 1})
-    record |= {"status": counts, "published": dt.datetime.now(dt.UTC).isoformat(timespec="seconds"), **run}
+    published = dt.datetime.now(dt.UTC).isoformat(timespec="seconds")
+    record = FORMAT.stamp(summary(date, rows)) | {"published": published, **run}
     rows = rows.replace_schema_metadata({"rulray": json.dumps(record)})
-    repeating = ["component", "status", "detail", "cap", "rul_unit", "model", "horizon", "mode", *DATES, *USE]
+    repeating = ["component", "status", "detail", "cap", "rul_unit", "model", "horizon", "mode", "rests_on"]
+    repeating += [*DATES, *USE]
     content = mapped(partial(pq.write_table, rows, row_group_size=ROWS_AT_ONCE, use_dictionary=repeating))
     night = table / f"date={date}"
+    # What lies beside a night describes it, so it goes before the night does and comes after.
+    for name in (MEMORY, CHANGES, "_run.json"):
+        (night / name).remove()
     with commit(night) as pending:
-        pending.publish("rul.parquet", content, beside)
+        pending.publish({"rul.parquet": content, **(beside or {})})
     (night / "_run.json").write_json(record)
     return record
 
@@ -174,7 +191,10 @@ def _check_like_earlier(table: Location, date: dt.date, rows: pa.Table) -> None:
 
 
 def nights(table: Location) -> list[dt.date]:
-    found = (re.fullmatch(_NIGHT, file.location.below(table)) for file in table.files())
+    paths = [file.location.below(table) for file in table.files()]
+    if UNFINISHED in paths:
+        raise RulrayError(f"{table} is incomplete: the backtest that wrote it was stopped. Run that again.")
+    found = (re.fullmatch(_NIGHT, path) for path in paths)
     return sorted(dt.date.fromisoformat(match[1]) for match in found if match)
 
 
@@ -208,4 +228,6 @@ def open_night(
         from rulray.models.legacy.tables import silence_in_stored
 
         rows = complete(rows.append_column("silent_for", silence_in_stored(rows, opened)))
+    elif "rests_on" not in rows.column_names:
+        rows = rows.append_column("rests_on", pa.nulls(len(rows), pa.string()))
     return rows.to_pandas(), opened

@@ -121,9 +121,10 @@ def date_columns(
     usage: Usage, cap: float, figures: dict[str, np.ndarray], stopped: np.ndarray
 ) -> dict[str, pa.Array]:
     """DATES and USE, for rows with these `figures`. No date is given beyond what the model can see."""
-    left = np.stack([figures[name] for name in ("rul", "rul_low", "rul_high")], 1)
-    left[figures["at_least"], 0] = np.nan
-    left[left[:, 2] >= cap * (1 - 1e-6), 2] = np.nan
+    left = np.stack([figures[name] for name in ("rul_b50", "rul_low", "rul_high")], 1)
+    left[np.stack([figures[name] for name in ("rul_b50", "rul_b5", "rul_high")], 1) >= cap * (1 - 1e-6)] = (
+        np.nan
+    )
     left[stopped] = np.nan
     dates = dict(zip(DATES, map(_as_dates, usage.day_of(left).T)))
     return dates | {name: pa.array(use, mask=stopped) for name, use in zip(USE, usage.week.T)}

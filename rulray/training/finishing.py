@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rulray.models.age import AgeCurve
+from rulray.models.age import AgeCurve, wears_out
+from rulray.models.basis import AGE, RATE, SENSORS
 from rulray.models.calibration import FEWEST_UNITS, Calibration
 from rulray.models.curve import EDGES, Curve, curve_of
 from rulray.models.ensemble import Ensemble, Estimator, NetworkEstimator
-from rulray.models.judge import LEAST_GAIN, Outcomes, horizons_up_to
+from rulray.models.judge import LEAST_GAIN, Outcomes, are_rare, horizons_up_to, usual_horizon_of
 from rulray.models.pretrained.references import PretrainedEstimator
 from rulray.models.pretrained.weights import shipped_network
 from rulray.models.trees import RiskTrees
 from rulray.training import verdicts
 from rulray.training.calibrating import calibrate
 from rulray.training.checkpoints import Checkpoint
-from rulray.training.examples import LOGGED, STRETCHED, Examples
+from rulray.training.examples import LOGGED, NEAR, STRETCHED, Examples
 from rulray.training.few_failures import expected_weight, references
 from rulray.training.fingerprints import packed
+from rulray.training.sway import sway_of
 from rulray.training.task import Task
 from rulray.training.trees import fit_modes, fit_risk_trees
 
@@ -36,7 +38,7 @@ def finish(
 ) -> tuple[Ensemble, dict[str, Any]]:
     """With its record of training. There is no `checkpoint` unless the task has a network."""
     lives, sampled = task.lives, pd.concat(shard.lives for shard in task.shards)
-    age_curve = AgeCurve.of_lives(lives)
+    age_curve, scale = AgeCurve.of_lives(lives), task.tracker.clock.units_per_step
     record = task.notes | {
         "units": lives.unit.nunique(),
         "failures": task.failures,
@@ -46,7 +48,7 @@ def finish(
         "verdict": verdicts.unchecked(task.failures),
         "wear_at_failure": _wear_at_failure(sampled),
         "fingerprints": packed(sampled.fingerprint.to_numpy()),
-        "lifetimes": age_curve.record(task.tracker.clock.units_per_step),
+        "lifetimes": age_curve.record(scale),
         "history": checkpoint.history if checkpoint else [],
         "held_out": {name: [] for name in ("truth", "rul", "low", "high")},
     }
@@ -61,15 +63,17 @@ def finish(
         ensemble.network.load_state_dict(checkpoint.network)
     if task.uses_pretrained:
         ensemble = replace(ensemble, references=references(task), pretrained=shipped_network())
-    calibration = Calibration({"pretrained": (1.0, 1.0)})
-    if task.holds_out:
-        calibration, figures = _calibrated(task, HeldOut.answered(task, ensemble, trees))
+    ensemble = replace(ensemble, calibration=Calibration({"pretrained": (1.0, 1.0)}))
+    if (lives.fold >= 0).any():
+        ensemble, figures = _judged(task, ensemble, HeldOut.answered(task, ensemble, trees))
         record |= figures
-    if "trees" not in calibration.weights:
+    assert ensemble.calibration and ensemble.age_curve
+    weights, record["lifetimes"] = ensemble.calibration.weights, ensemble.age_curve.record(scale)
+    if "trees" not in weights:
         ensemble = replace(ensemble, trees=None)
-    if "pretrained" not in calibration.weights:
+    if "pretrained" not in weights:
         ensemble = replace(ensemble, references=None, pretrained=None)
-    return replace(ensemble, calibration=calibration), record
+    return replace(ensemble, sway=sway_of(ensemble, task)), record
 
 
 def trees_for(task: Task) -> list[RiskTrees] | None:
@@ -110,49 +114,75 @@ class HeldOut:
         return cls(some, curves)
 
 
-def _calibrated(task: Task, held_out: HeldOut) -> tuple[Calibration, dict[str, Any]]:
-    """The calibration, and what the held-out units say of it. If the sensors add nothing, age answers alone."""
+def _calibration(task: Task, held_out: HeldOut, units: int) -> Calibration:
     design, examples, curves = task.design, held_out.examples, held_out.curves
-    units = task.lives.unit[task.lives.failed & (task.lives.fold >= 0)].nunique()
-    calibration = Calibration({"pretrained": (1.0, 1.0)}, units=units)
-    alone = Calibration({"age": (1.0, 1.0)}, units=units)
-    if "network" in curves:
-        share = expected_weight(task) if "pretrained" in curves else 0
-        # Trees see only the near future, which is the more of the answer the rarer failures are.
-        trees = MOST_TREES * (1 - task.failures / len(task.lives)) ** 2 if "trees" in curves else 0
-        own = {"network": 1 - AGE_WEIGHT - trees, "trees": trees, "age": AGE_WEIGHT}
-        expected = {name: (1 - share) * weight for name, weight in own.items()} | {"pretrained": share}
-        on_curve = replace(
-            examples.outcomes(), to_end=(examples.to_end + design.whole_steps / 2) / design.cap
-        )
-        calibration = calibrate(curves, on_curve, {name: expected[name] for name in curves}, units)
+    if "network" not in curves:
+        return Calibration({"pretrained": (1.0, 1.0)}, units=units)
+    share = expected_weight(task) if "pretrained" in curves else 0
+    # Trees see only the near future, which is the more of the answer the rarer failures are.
+    trees = MOST_TREES * (1 - task.failures / len(task.lives)) ** 2 if "trees" in curves else 0
+    own = {"network": 1 - AGE_WEIGHT - trees, "trees": trees, "age": AGE_WEIGHT}
+    expected = {name: (1 - share) * weight for name, weight in own.items()} | {"pretrained": share}
+    on_curve = replace(examples.outcomes(), to_end=(examples.to_end + design.whole_steps / 2) / design.cap)
+    return calibrate(curves, on_curve, {name: expected[name] for name in curves}, units)
 
-    logged = examples.kind == LOGGED
-    outcomes, curves = examples[logged].outcomes(), {name: curve[logged] for name, curve in curves.items()}
-    ours, by_age = (curve_of(each.below(curves), EDGES, design.step) for each in (calibration, alone))
-    horizons = horizons_up_to(design.cap - design.whole_steps)
-    risks, age_risks = (
-        np.stack([curve.chance_before(horizon / design.cap + design.step) for horizon in horizons], 1)
-        for curve in (ours, by_age)
+
+def _judged(task: Task, ensemble: Ensemble, held_out: HeldOut) -> tuple[Ensemble, dict[str, Any]]:
+    """Calibrated, with what the held-out units say of it. The sensors get no say unless they have earned it.
+
+    Their rival is the better of the age curve and a constant rate of failure.
+    """
+    design, lives, logged = task.design, task.lives, held_out.examples.kind == LOGGED
+    units, examples = lives.unit[lives.failed & (lives.fold >= 0)].nunique(), held_out.examples[logged]
+    calibration, alone = _calibration(task, held_out, units), Calibration({"age": (1.0, 1.0)}, units=units)
+    outcomes, horizons = examples.outcomes(), horizons_up_to(design.cap - design.whole_steps)
+    curves, at_random = (
+        {name: own[logged] for name, own in held_out.curves.items()},
+        AgeCurve.at_random(lives),
     )
-    gain = outcomes.gain(risks, age_risks, horizons)
-    # With very few failures nothing can be shown either way, and the interval already says so.
-    if units >= FEWEST_UNITS and gain.share <= LEAST_GAIN:
-        calibration, ours, risks = alone, by_age, age_risks
+    belows = {
+        SENSORS: calibration.below(curves),
+        AGE: alone.below(curves),
+        RATE: alone.below({"age": at_random.below(examples.inputs, EDGES[1:] * design.cap)}),
+    }
+    answers = {name: curve_of(below, EDGES, design.step) for name, below in belows.items()}
+    few = units < FEWEST_UNITS
+    # Few lives say little of the distant future, and it is the near one on which work is ordered.
+    judged = horizons[: 1 + np.searchsorted(horizons, NEAR * design.life)] if few else horizons
+    risks = {
+        name: np.stack([curve.chance_before(horizon / design.cap + design.step) for horizon in horizons], 1)
+        for name, curve in answers.items()
+    }
+    losses = {name: outcomes.log_loss(own, horizons) for name, own in risks.items()}
+    rival = RATE if few else min(AGE, RATE, key=losses.__getitem__)
+    gain = outcomes.gain(risks[SENSORS][:, : len(judged)], risks[rival][:, : len(judged)], judged)
+    # A few lives cannot refute the pretrained network where they end by wear, which is what it has learnt.
+    chosen = SENSORS if gain.share > LEAST_GAIN or (few and wears_out(lives)) else rival
+    if chosen == SENSORS:
+        ensemble = replace(ensemble, calibration=calibration)
+    else:
+        curve = at_random if chosen == RATE else ensemble.age_curve
+        ensemble = replace(ensemble, calibration=alone, age_curve=curve, fallback=chosen)
+    if not task.holds_out:
+        return ensemble, {} if chosen == SENSORS else {"verdict": verdicts.fallen_back(chosen)}
+
     scale, unit = task.tracker.clock.units_per_step, task.tracker.clock.unit_name
-    error, age_error = (scale * _rmse(outcomes, curve, design.cap) for curve in (ours, by_age))
-    verdict = (
-        verdicts.checked(gain, error, age_error, unit)
-        if units >= FEWEST_UNITS
-        else verdicts.rough(error, age_error, unit)
-    )
-    return calibration, {
+    error, by_age = (scale * _rmse(outcomes, answers[name], design.cap) for name in (chosen, AGE))
+    figures = verdicts.Figures(error, by_age, unit)
+    if are_rare(task.failures, len(lives)):
+        horizon = usual_horizon_of(scale * design.life, scale, task.cap)
+        risk = answers[chosen].chance_before(horizon / task.cap + design.step)
+        top = outcomes.caught_by_top(risk, horizon / scale, lives.unit.nunique())
+        figures = figures._replace(horizon=horizon, top=top)
+    if chosen != SENSORS:
+        verdict = verdicts.fallen_back(chosen, figures, gain)
+    else:
+        verdict = verdicts.rough(figures) if few else verdicts.checked(gain, figures)
+    return ensemble, {
         "validation_rmse": error,
-        "log_loss": outcomes.log_loss(risks, horizons) / max(outcomes.log_loss(age_risks, horizons), 1e-12),
+        "log_loss": losses[chosen] / max(losses[AGE], 1e-12),
         "verdict": verdict,
-        "held_out": _shown(
-            outcomes, ours, task, calibration.is_informed or "pretrained" in calibration.weights
-        ),
+        "held_out": _shown(outcomes, answers[chosen], task, ensemble.basis.gives_interval),
     }
 
 

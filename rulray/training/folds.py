@@ -40,6 +40,8 @@ def assign_folds(lives: pd.DataFrame, folds: int, seed: int) -> pd.Series:
 def ensemble_folds(lives: pd.DataFrame, members: int, seed: int) -> pd.Series:
     """Member m holds out fold m. Three or more share out all units; fewer hold out a fifth each."""
     folds = assign_folds(lives, members if members >= 3 else 5, seed)
+    if len(failed := lives.unit[lives.failed].unique()) < 2:  # then only the survivors can be held out
+        return folds.mask(folds.index.isin(failed) | (not len(failed)) | (members == 1), ALWAYS)
     return folds.where(folds < members, ALWAYS)
 
 

@@ -30,7 +30,7 @@ class Adaptation:
 
 
 def finetune_settings(base: TrainedModel, given: TrainConfig) -> TrainConfig:
-    changes = {name: value for name, value in given.given().items() if name != "model" or value != "causal"}
+    changes = given.given()
     shape, trained = networks_of(base)[""].design.shape, with_defaults(base.settings)
     trained = trained.changed(channels=shape.channels)
     if fixed := [name for name in SHAPE if name in changes and changes[name] != trained[name]]:

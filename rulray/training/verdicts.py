@@ -2,46 +2,65 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulray.models.judge import LEAST_GAIN, Gain
+from rulray.models.basis import AGE
+from rulray.models.judge import Gain, catches_in_words
 
 NEVER_FAILED = "Too few failures of this part are on record, so it gets a health and no RUL."
 
 
+class Figures(NamedTuple):
+    """Of held-out units. The last two are there only where failures are rare."""
+
+    rmse: float | None = None
+    rmse_by_age: float | None = None
+    unit: str = ""
+    horizon: float | None = None
+    top: list[dict[str, float]] | None = None  # as from `Outcomes.caught_by_top`
+
+    def __str__(self) -> str:
+        if self.top and self.horizon:
+            return f"On held-out units: {catches_in_words(self.top, self.horizon, self.unit)}"
+        return (
+            f"On held-out units the error in RUL (RMSE) is {self.rmse:,.4g} {self.unit}, against "
+            f"{self.rmse_by_age:,.4g} from age alone."
+        )
+
+
+UNMEASURED = Figures()
+
+
 def _verdict(
-    text: str, helps: bool | None = None, ours: float | None = None, theirs: float | None = None,
-    gain: float | None = None,
-) -> dict[str, Any]:  # fmt: skip
-    return {"text": text, "sensors_help": helps, "rmse": ours, "rmse_by_age": theirs, "log_loss_gain": gain}
+    text: str, helps: bool | None = None, figures: Figures = UNMEASURED, gain: Gain | None = None
+) -> dict[str, Any]:
+    shown = {name: value for name, value in figures._asdict().items() if name != "unit"}
+    return {"text": text, "sensors_help": helps, **shown, "log_loss_gain": gain.share if gain else None}
 
 
-def checked(gain: Gain, ours: float, theirs: float, unit: str) -> dict[str, Any]:
-    if gain.share > LEAST_GAIN:
-        opening = (
-            "The sensors help." if gain.is_clear else "The sensors may help, but it could still be luck."
-        )
-        text = (
-            f"{opening} On held-out units the error in RUL (RMSE) is {ours:,.4g} {unit}, against {theirs:,.4g} "
-            f"from age alone, and the error in the chance of failure (log loss) is {gain.share:.0%} lower."
-        )
-    else:
-        text = (
-            "The sensors add nothing: on held-out units they do no better than age alone. "
-            f"This model therefore answers from age alone, with an error in RUL (RMSE) of {theirs:,.4g} {unit}. "
-            "More failures, or other sensors, may change that."
-        )
-    return _verdict(text, gain.is_clear, ours, theirs, gain.share)
+def checked(gain: Gain, figures: Figures) -> dict[str, Any]:
+    opening = "The sensors help." if gain.is_clear else "The sensors may help, but it could still be luck."
+    text = f"{opening} {figures} The error in the chance of failure (log loss) is {gain.share:.0%} lower with them."
+    return _verdict(text, gain.is_clear, figures, gain)
 
 
-def rough(ours: float, theirs: float, unit: str) -> dict[str, Any]:
+def fallen_back(basis: str, figures: Figures = UNMEASURED, gain: Gain | None = None) -> dict[str, Any]:
+    rival = "age alone" if basis == AGE else "the fleet's rate of failure, which is the same for every unit"
     text = (
-        f"On held-out units the error in RUL (RMSE) is {ours:,.4g} {unit}, against {theirs:,.4g} from age alone. With "
-        "so few failures that is only a rough check, and a fault unlike these may come with less warning."
+        f"The sensors add nothing that shows on held-out units. This model therefore answers from {rival}. "
+        "More failures, or other sensors, may change that."
     )
-    return _verdict(text, ours < theirs, ours, theirs)
+    return _verdict(text, False, figures, gain)
+
+
+def rough(figures: Figures) -> dict[str, Any]:
+    text = (
+        f"{figures} With so few failures that is only a rough check, and a fault unlike these may come with less "
+        "warning."
+    )
+    return _verdict(text, (figures.rmse or 0) < (figures.rmse_by_age or 0), figures)
 
 
 def unchecked(failures: int) -> dict[str, Any]:
@@ -61,4 +80,6 @@ def of_parts(verdicts: dict[str, dict[str, Any]], with_rul: set[str]) -> dict[st
 
     lines = (f"{name}: {own['text'] if name in with_rul else NEVER_FAILED}" for name, own in verdicts.items())
     helps = any(own["sensors_help"] for own in verdicts.values())
-    return _verdict("\n".join(lines), helps, joint("rmse"), joint("rmse_by_age")) | {"components": verdicts}
+    return _verdict("\n".join(lines), helps, Figures(joint("rmse"), joint("rmse_by_age"))) | {
+        "components": verdicts
+    }

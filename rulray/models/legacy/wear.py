@@ -44,4 +44,5 @@ def measure_wear(z: np.ndarray, age: np.ndarray, offsets: np.ndarray, early: int
     noise = ((level**2 * weight).sum(1) - explained[life, best]) / np.maximum((weight > 0).sum(1) - 3, 1)
     shows = (explained[life, best] > EVIDENCE**2 * np.maximum(noise, 1e-9)) & (lengths[:, 0] > early)
     distance = np.where(shows, (match / size)[life, best], 0)
-    return Wear(moved, np.where(shows, onsets[life, best], np.nan), distance), baseline
+    onset, apart = np.where(shows, onsets[life, best], np.nan), np.zeros(moved.shape, bool)
+    return Wear(moved, onset, distance, apart, moved), baseline

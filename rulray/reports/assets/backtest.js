@@ -1,5 +1,5 @@
 const UNIT = DATA.rul_unit, WITHIN = `within ${number(DATA.horizon)} ${UNIT}`, PAGE = 12;
-const NAMES = { run_to_failure: "running to failure", fixed_interval: "a fixed interval", alarms: "service at each alarm" };
+const NAMES = { run_to_failure: "running to failure", fixed_interval: "a fixed interval", plan: "the plan", alarms: "service at each alarm" };
 const figure = (value) => (value === null ? "unknown" : number(value));
 const percent = (share) => (share === null ? "unknown" : `${number(100 * share)}%`);
 const percents = (shares) => shares.map((share) => (share === null ? null : 100 * share));
@@ -42,12 +42,12 @@ function showFailure(failure) {
     el("div", { style: "max-height:230px;overflow:auto", tabindex: 0 }, table(["Night", "Really left", "Risk", "RUL", "90% interval"], rows)));
 }
 
-function costs({ policies, saving }) {
+function costs({ policies, policy, saving }) {
   const rates = Object.entries(policies).filter(([, policy]) => policy.cost_rate !== null);
   return [
     bars(rates.map(([name, policy]) => [`${NAMES[name]} (${policy.failures} failures, ${policy.services} services)`, 1000 * policy.cost_rate])),
     Object.entries(saving).filter(([, { share }]) => share !== null).map(([name, { share, low, high }]) =>
-      el("p", {}, `Saved against ${NAMES[name]}: ${percent(share)} (90% interval ${percent(low)} to ${percent(high)}).`)),
+      el("p", {}, `Saved by ${NAMES[policy]} against ${NAMES[name]}: ${percent(share)} (90% interval ${percent(low)} to ${percent(high)}).`)),
   ].flat();
 }
 
@@ -70,13 +70,13 @@ const { failure: failureCost, service: serviceCost } = DATA.cost.costs;
 fill(MAIN, {}, [
   tiles([[`${number(DATA.caught)} of ${number(DATA.failures)}`, `failures caught, ${number(DATA.missed)} missed`], [figure(DATA.warning_time), `${UNIT} of warning (median)`],
     [figure(DATA.false_alarms_per_unit_year), "false alarms per unit-year"], [percent(DATA.coverage), `of 90% intervals held${DATA.open_ended ? `; ${percent(DATA.open_ended)} had no upper end` : ""}`],
-    [percent(DATA.cost.saving.run_to_failure.share), "saved against running to failure"]]),
+    [percent(DATA.cost.saving.run_to_failure.share), `saved by ${NAMES[DATA.cost.policy]} against running to failure`]]),
   el("p", { class: DATA.drift.drifted ? "warn" : "", style: "margin-bottom:12px" },
     `${number(DATA.nights)} nights from ${DATA.from} to ${DATA.to}, ${number(DATA.units)} units. ${DATA.verdict}`),
   el("div", { class: "split", style: "align-items:stretch" },
     card("Risk on each night, in percent", `The share of units expected to fail ${WITHIN} (blue), and the share that did (orange).`,
       chart([overTime("predicted_risk", "main"), overTime("observed_risk", "warn")], { xLabel: `days since ${DATA.from}`, yRange: [0], height: 230 })),
-    card("Predicted against observed risk", `Over all rows, ${percent(DATA.predicted_risk)} against ${percent(DATA.observed_risk)}.`,
+    card("Predicted against observed risk", `Over all rows, ${percent(DATA.predicted_risk)} against ${percent(DATA.observed_risk)}. For the riskiest, ${percent(DATA.at_the_top.predicted_risk)} against ${percent(DATA.at_the_top.observed_risk)}.`,
       table(["Risk", "Rows", "Predicted", "Observed"], DATA.calibration.map((band) =>
         [`${number(100 * band.from)} to ${percent(band.to)}`, number(band.predictions), percent(band.predicted_risk), percent(band.observed_risk)]))),
     card(`Cost per 1,000 ${UNIT} run`, `A failure costs ${number(failureCost)} and a service ${number(serviceCost)}. An alarm is a risk of ${percent(DATA.threshold)} or more. `

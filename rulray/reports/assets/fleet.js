@@ -22,6 +22,7 @@ function rangeCell(i) {
 }
 
 function planCell(i) {
+  if (stateOf(i).urgent) return el("span", { class: "warn" }, "check now");
   if (!SERVICE.has(i)) return { no_room: "no room", check: "check" }[stateOf(i).action] ?? "";
   return `service ${U.serviceByDate ? nearDate(after(SERVICE.get(i))) : SERVICE.get(i) ? `in ${lifeNumber(SERVICE.get(i))}` : "now"}`;
 }
@@ -43,6 +44,7 @@ function unitFilter(only) {
     flagged: { words: `${ROWS} not to trust`, test: isFlagged },
     stopped: { words: `${ROWS} that are not running`, test: (i) => stateOf(i).stopped_by },
     "no-room": { words: `${ROWS} that the workshop has no room for`, test: (i) => stateOf(i).action === "no_room" },
+    urgent: { words: `${ROWS} to check now`, test: (i) => stateOf(i).urgent },
     service: { words: `${ROWS} to service`, test: (i) => SERVICE.has(i) },
   };
   if (Object.hasOwn(fixed, only)) return fixed[only];
@@ -95,6 +97,8 @@ function planCard() {
     : times.map((time) => cell(time, time ? `in ${lifeText(time, TIME.unit)}` : "now"));
   const source = DATA.plan ? `From ${DATA.plan}.` : "This plan assumes that a failure costs as much as ten services, and that the workshop has no limit. To show your own plan, write the report with --plan.";
   return fill(card("The plan", `${COUNTS.service ? `${counted(COUNTS.service, "service")}.` : "No service is due."} ${source}`,
+    COUNTS.urgent > 0 && el("p", { class: "warn" }, link({ only: "urgent", q: null, page: 1 }, {}, `Check ${number(COUNTS.urgent)} first`),
+      ": the risk is high, and the data is doubtful."),
     COUNTS.noRoom > 0 && el("p", { class: "warn" }, link({ only: "no-room", q: null, page: 1 }, {}, counted(COUNTS.noRoom, "more is due", "more are due")),
       ", but the workshop has no room. The plan spends its room where that saves most, which need not be on the most urgent."),
     el("div", { class: "calendar" }, cells),
@@ -110,11 +114,12 @@ function modelCards(model) {
       chart([{ x: model.held.truth, y: model.held.rul, dots: 1.6 }, { x: diagonal, y: diagonal, colour: "soft", dashed: true }], { xLabel: `true life left (${TIME.unit})` })),
     checked && card("How often the 90% range held", model.calibrated ? `By the true life left, in ${TIME.unit}.` : "There are too few failures to tell, so every range is as wide as the model can see.",
       bars(model.coverage.map(([from, to, share]) => [band(from, to), share]), "%", 100)),
-    DATA.sensitivity.length > 0 && card("Sensitivity by sensor", `How far the life left of the units most at risk moves, in ${TIME.unit}, when a sensor is put back to its early level.`, bars(DATA.sensitivity)),
+    DATA.sensitivity.length > 0 && card("Sensitivity by sensor", `How far the life left of the units most at risk moves, in ${TIME.unit}, when a sensor is put back to a sound level.`, bars(DATA.sensitivity)),
     step.length > 0 && card("Training", "The error on units that it was not trained on, and (dashed) on the disturbed training batches.",
       chart([{ x: step, y: train_rmse, dashed: true, colour: "soft" }, { x: step, y: validation_rmse }], { xLabel: "training step", yRange: [0] })));
 }
 
+const tenths = (count) => number(+count.toFixed(count < 10 ? 1 : 0));
 const MODEL = DATA.model, ERRORS = MODEL.errors, SILENT = COUNTS.stale > 0 && COUNTS.stale === COUNTS.rows - COUNTS.stopped;
 fill(MAIN, {}, [
   el("p", { class: "lead" }, el("b", {}, `Report for ${weekdayText(NIGHT)}.`),
@@ -130,7 +135,9 @@ fill(MAIN, {}, [
     DATA.hasRul && filterTile("service", number(COUNTS.service), "to service in the plan"),
     filterTile("flagged", number(COUNTS.flagged), "not to trust, for faults in their data"),
     COUNTS.stopped > 0 && filterTile("stopped", number(COUNTS.stopped), "not running: failed, serviced or retired"),
-    "age alone" in ERRORS && [number(ERRORS["this model"]), `${TIME.unit} of typical error, against ${number(ERRORS["age alone"])} from age alone`]]),
+    DATA.catches ? [`${tenths(DATA.catches[1])} of ${tenths(DATA.catches[2])}`,
+      `failures that are expected within ${lifeText(DATA.horizon)} would be caught by replacing the ${number(DATA.catches[0])} riskiest`]
+      : "age alone" in ERRORS && [number(ERRORS["this model"]), `${TIME.unit} of typical error, against ${number(ERRORS["age alone"])} from age alone`]]),
   el("div", { class: "split" },
     el("div", { class: "stack" }, units.list, changesCard(), DATA.hasRul && planCard(),
       COUNTS.stopped < COUNTS.rows && (DATA.hasRul ? card("Life left over the fleet", `${ROWS} that are running. The last column includes all that have more.`, histogram(DATA.spread, LIFE_UNIT))

@@ -56,8 +56,8 @@ function outlookWords(i, history) {
   const { atLeast, openEnded } = stateOf(i), [date, from, to] = ["failure_date", "failure_date_low", "failure_date_high"].map((key) => dateOf(key, i));
   const expected = atLeast ? `No failure is in sight: it will most likely outlast the ${lifeText(DATA.cap)} that the model can see ahead.`
     : date === null ? `Expected to fail after about ${lifeText(RUL[i])}.`
-      : date < NIGHT ? `Was expected to fail around ${weekdayText(date)}, ${lifeText(RUL[i])} after its last reading.`
-        : `Expected to fail around ${weekdayText(date)}, after about ${lifeText(RUL[i])}.`;
+      : date < NIGHT ? `Was expected to fail around ${weekdayText(date)}. At its last reading it had ${lifeText(RUL[i])} left, on average.`
+        : `Expected to fail around ${weekdayText(date)}, as likely before as after. On average it has ${lifeText(RUL[i])} left.`;
   const range = openEnded ? `Nineteen times in twenty, such a unit lasts at least ${lifeText(LOW[i])}${from === null ? "" : `, which is until ${dateText(from)}`}.`
     : `Nine times in ten, such a unit fails ${to === null ? "" : `between ${dateText(from)} and ${dateText(to)}, `}after ${lifeNumber(LOW[i])} to ${lifeText(HIGH[i])}.`;
   return [el("p", { class: "answer" }, expected), el("p", {}, openEnded && !LOW[i] ? "The model cannot rule out any time." : range,
@@ -66,7 +66,7 @@ function outlookWords(i, history) {
 
 function planWords(i) {
   const words = { service: SERVICE.has(i) && `service it ${serviceText(SERVICE.get(i))}`, no_room: "it is due, but the workshop has no room",
-    check: "check the unit or mend its data first", later: "it can wait" }[stateOf(i).action];
+    check: stateOf(i).urgent ? "check it now, since its risk is high and its data is doubtful" : "check the unit or mend its data first", later: "it can wait" }[stateOf(i).action];
   return words && el("p", { class: "answer" }, `The plan: ${words}.`);
 }
 
@@ -121,7 +121,7 @@ function historyCharts(history, stopped) {
     const early = sensor.early && unpacked(sensor.early), ends = [all[latest], all.at(-1)];
     const value = (n) => (y[n] === null ? "no usable reading" : read ? `read ${exactly(read[n])}, adjusted ${exactly(y[n])}` : exactly(y[n]));
     const note = sensor.silent ? el("p", { class: "warn" }, `No usable reading${sensor.silent.length ? ` since ${timeText(sensor.silent[0] * TIME.tick)}` : ""}.`)
-      : el("p", {}, !sensor.gain ? "\u00a0" : history.rul && !stopped ? `Its drift takes about ${lifeText(sensor.gain, TIME.unit)} off the life.` : "It has drifted.");
+      : el("p", {}, !sensor.gain ? "\u00a0" : history.rul && !stopped ? `Its ${onset ? "drift" : "difference from the fleet"} takes about ${lifeText(sensor.gain, TIME.unit)} off the life.` : "It has drifted.");
     return el("div", { class: "sensor" }, el("h3", {}, name), note, chart([
       early && { x: ends, low: [early[0], early[0]], y: [early[1], early[1]], colour: "good" },
       ...events.map((event) => ({ ...event, label: "" })), { x, y, thin: true, tip: (n) => `${timeText(x[n])}: ${value(n)}` },
@@ -154,7 +154,7 @@ function describeUnit(i) {
     failedFirst && el("p", { class: "answer warn" }, `Failed ${when(failure[0] * TIME.tick)}.`),
     stopped ? el("p", { class: "answer warn" }, `${STOPS[stopped]}${event ? ` ${event.when}` : ""}, and has not run since.`) : [
       state.status !== "ok" && el("p", { class: "answer warn" }, `Do not rely on these figures. ${faultsOf(state).text}`),
-      hasLife(i) ? [outlookWords(i, history), modeWords(i, history), planWords(i)] : el("p", { class: "answer" }, `Its health is ${U.health[i]}%, which ranks it ${U.rank[i]} from the least healthy.`)],
+      hasLife(i) ? [outlookWords(i, history), modeWords(i, history), planWords(i), el("p", {}, `This rests on ${DATA.bases[state.rests_on]}.`)] : el("p", { class: "answer" }, `Its health is ${U.health[i]}%, which ranks it ${U.rank[i]} from the least healthy.`)],
     history && el("p", {}, `Its latest data is from ${timeText(history.seen * TIME.tick)}.`, event && !stopped && ` This life began after a ${EVENTS[event.kind]} ${event.when}.`),
     !history && el("p", {}, "This fleet is too large for every unit's history. To see this one, write the report again with --history and the unit's name."),
     otherParts(i),

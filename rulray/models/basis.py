@@ -1,0 +1,18 @@
+"""What an answer can rest on: its name in the RUL table, and the words for it."""
+
+SENSORS, UNPROVEN, AGE, RATE, HEALTH, TREND = (
+    "sensors",
+    "unproven_sensors",
+    "age",
+    "failure_rate",
+    "health",
+    "trend",
+)
+BASES = {
+    SENSORS: "sensors that foretold the failures of held-out units",
+    UNPROVEN: "sensors that too few failures have yet confirmed",
+    AGE: "age alone, since the sensors foretold no more",
+    RATE: "the fleet's rate of failure alone, since neither sensors nor age foretold more",
+    HEALTH: "how far each unit's sensors have moved from its own early life",
+    TREND: "each unit's own trend towards a limit",
+}
