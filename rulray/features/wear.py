@@ -59,9 +59,11 @@ def measure_wear(state: State, filters: Filters) -> Wear:
     noise = np.maximum(np.square(sensors[..., kernel.ROUGHNESS] * direction).sum(1) * np.pi / 4, unexplained)
     shows = (explained[best] > EVIDENCE**2 * np.maximum(noise, 1e-9)) & (age > filters.early)
     # Wear cannot have begun while the sensors that show it still read their first value.
-    leading = np.abs(direction) >= np.abs(direction).max(1, keepdims=True) / 3
-    earliest = np.where(leading, sensors[..., kernel.FIRST_CHANGE], np.inf).min(1)
-    onset = np.maximum(age - since[..., 0][best], np.where(earliest > 2, np.minimum(earliest, age - 1e-3), 0))
+    clear = np.abs(moved) * (np.abs(moved) > 3 * sensors[..., kernel.ROUGHNESS])
+    earliest = np.where(
+        clear >= clear.max(1, keepdims=True) / 3, sensors[..., kernel.FIRST_CHANGE], np.inf
+    ).min(1)
+    onset = np.maximum(age - since[..., 0][best], np.minimum(earliest * (earliest > 2), age - 1e-3))
     level = moved + sensors[..., kernel.BASELINE]
     apart = np.abs(np.where(shows[:, None], sensors[..., kernel.BASELINE], level)) > UNUSUAL
     return Wear(moved, np.where(shows, onset, np.nan), np.where(shows, (match / size)[best], 0), apart, level)

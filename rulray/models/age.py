@@ -13,7 +13,7 @@ from rulray.features.lifetimes import outlasted, survival
 
 POINTS = 200
 BANDWIDTH = 0.35  # of the usual one for smoothing so many values
-WEAR_SHAPE, LIKELIER = 3, 1.5  # a Weibull shape typical of wear; by how many times it must fit better
+WEAR_SHAPE, LIKELIER = 2, 1.5  # a Weibull shape typical of wear; by how many times it must fit better
 
 
 def wears_out(lives: pd.DataFrame) -> bool:

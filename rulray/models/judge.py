@@ -171,9 +171,11 @@ class Outcomes:
 def catches_in_words(top: list[dict[str, float]], horizon: float, unit: str) -> str:
     """Of `Outcomes.caught_by_top`."""
     digits = 0 if top[0]["failures"] >= 10 else 1
-    first, *more = ((f"{each['replacements']:,.0f}", f"{each['caught']:,.{digits}f}") for each in top)
+    (count, caught), *more = (
+        (f"{each['replacements']:,.0f}", f"{each['caught']:,.{digits}f}") for each in top
+    )
     return (
-        f"replacing the {first[0]} riskiest at any one time would catch {first[1]} of the "
+        f"replacing the {'one' if count == '1' else count} riskiest at any one time would catch {caught} of the "
         f"{top[0]['failures']:,.{digits}f} failures of the next {horizon:,g} {unit}"
         + "".join(f"; {count} would catch {caught}" for count, caught in more)
         + "."
