@@ -12,7 +12,7 @@ from rulray.features.state import Filters, State
 CANDIDATES = 48  # onsets tried
 SHAPE = 1.5  # wear grows as this power of the time since its onset
 EVIDENCE = 5.0  # standard errors by which wear must show
-UNUSUAL = 1.0  # from the fleet's usual level
+UNUSUAL = 1.0  # from the fleet's usual level; where no wear shows, a quarter of that is worth trying
 MISFIT = 0.1  # of the distance: no unit wears in just that shape
 # What an exponential mean shows of wear that has grown to 1, by the time that took over the mean's lag.
 _LENGTHS, _BACK = np.geomspace(1e-3, 1e4, 200), np.linspace(0, 1, 401) ** 3
@@ -65,5 +65,7 @@ def measure_wear(state: State, filters: Filters) -> Wear:
     ).min(1)
     onset = np.maximum(age - since[..., 0][best], np.minimum(earliest * (earliest > 2), age - 1e-3))
     level = moved + sensors[..., kernel.BASELINE]
-    apart = np.abs(np.where(shows[:, None], sensors[..., kernel.BASELINE], level)) > UNUSUAL
+    apart = np.where(
+        shows[:, None], np.abs(sensors[..., kernel.BASELINE]) > UNUSUAL, np.abs(level) > UNUSUAL / 4
+    )
     return Wear(moved, np.where(shows, onset, np.nan), np.where(shows, (match / size)[best], 0), apart, level)
