@@ -63,6 +63,10 @@ setup_commands:
   - python3 -m venv ~/venv && ~/venv/bin/pip install -c ~/rulray/constraints.txt ~/rulray
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
 
+# Ray's default would install the newest boto3, whose botocore the pinned aiobotocore cannot use.
+head_setup_commands:
+  - ~/venv/bin/pip install -c ~/rulray/constraints.txt boto3
+
 head_start_ray_commands:
   - ray stop
   - >-

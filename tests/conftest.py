@@ -1,6 +1,8 @@
+import base64
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import hypothesis
@@ -8,7 +10,7 @@ import pytest
 import torch
 
 import rulray
-from drill.servers import BUCKET, S3Server, aws_settings
+from drill.servers import BUCKET, S3Server, aws_settings, free_ports
 from pumps import trained
 from rulray.cli import main
 from rulray.core.storage import Location
@@ -114,3 +116,28 @@ def run(tmp_path, monkeypatch, capsys):
 def with_model(tmp_path, model_path):
     """The folder `model`."""
     shutil.copytree(model_path, tmp_path / "model")
+
+
+@pytest.fixture
+def container(tmp_path, monkeypatch):
+    """On Azurite, Microsoft's emulator of Azure's storage."""
+    adlfs, (port,) = pytest.importorskip("adlfs"), free_ports(1)
+    if not shutil.which("azurite-blob"):
+        pytest.skip("azurite-blob is not on PATH")
+    key = base64.b64encode(b"rulray test key").decode()
+    monkeypatch.setenv("AZURITE_ACCOUNTS", f"plant:{key}")
+    monkeypatch.setenv(
+        "AZURE_STORAGE_CONNECTION_STRING",
+        f"DefaultEndpointsProtocol=http;AccountName=plant;AccountKey={key};BlobEndpoint=http://127.0.0.1:{port}/plant",
+    )
+    flags = f"--blobHost 127.0.0.1 --blobPort {port} --inMemoryPersistence --disableTelemetry --skipApiVersionCheck"
+    with subprocess.Popen(
+        ["azurite-blob", "--silent", *flags.split()], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as server:
+        try:
+            assert any(b"successfully listens" in line for line in server.stdout)
+            adlfs.AzureBlobFileSystem().mkdir("data")
+            yield "az://data"
+        finally:
+            server.kill()
+            adlfs.AzureBlobFileSystem.clear_instance_cache()

@@ -7,6 +7,7 @@ import torch
 
 import rulray
 from pumps import assert_same, latest, save
+from rulray.core.storage import Location
 from rulray.fleet.simulator import SETTINGS, simulate
 
 QUICK = {"steps": 20, "cap": 40}
@@ -61,8 +62,9 @@ def test_evaluate_takes_the_truth_as_a_frame(model, today):
     assert result["rmse"] == pytest.approx(np.sqrt((error**2).mean()), abs=1e-3)
 
 
-def test_any_fsspec_location_holds_fleets_models_and_tables(run, history, tmp_path):
-    root = f"memory://{tmp_path.name}"
+@pytest.mark.parametrize("storage", ["memory", "azure"])
+def test_any_fsspec_location_holds_fleets_models_and_tables(run, history, tmp_path, request, storage):
+    root = request.getfixturevalue("container") if storage == "azure" else f"memory://{tmp_path.name}"
     history.readings.to_parquet(f"{root}/log.parquet")
     run(f"import {root}/log.parquet {root}/fleet --run-to-failure")
     model = rulray.train(f"{root}/fleet", output=f"{root}/model", **QUICK)
@@ -71,6 +73,11 @@ def test_any_fsspec_location_holds_fleets_models_and_tables(run, history, tmp_pa
         assert record["inputs"]["new_files"] == new_files
     night = pd.read_parquet(f"{root}/table/date={record['date']}/rul.parquet")
     assert_same(night, model.predict(history.readings).assign(stopped_by="failure"))
+    run(f"plan {root}/table {root}/plan.csv")
+    assert "no such" in run.error(f"score {root}/model {root}/other.parquet {root}/table").lower()
+    if storage == "azure":
+        assert "Check the" in run.error(f"score {root}/model {root}/fleet az://NO_SUCH/table")
+        assert Location("az://data@works.blob.core.windows.net/fleet").filesystem.account_name == "works"
 
 
 @pytest.mark.parametrize(

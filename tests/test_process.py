@@ -153,6 +153,40 @@ def test_the_api_works_in_a_ray_that_the_caller_started_and_leaves_it_running(tm
     assert done.returncode == 0, done.stderr
 
 
+def test_scoring_takes_a_share_of_a_gpu_that_ray_counts_and_leaves_one_that_is_held(
+    tmp_path, with_model, today
+):
+    for name, part in today.readings.groupby(today.readings.time % 3):
+        save(part, tmp_path / f"logs/{name}.parquet")
+    save(today.readings, tmp_path / "whole.parquet")
+    script = """if True:
+        import ray, rulray, types
+        from rulray.api import scoring
+        from rulray.engine.local import private_ray
+        from rulray.engine.resources import scoring_gpus, uses_gpu
+        from rulray.fleet import source
+        from rulray.pipelines import score
+
+        class Counted(score.Scorer):  # there is no card, so the network stays where it is
+            @property
+            def placed(self):
+                assert ray.get_runtime_context().get_assigned_resources()["GPU"] == 1 / 8
+                return self.model
+
+        expected = rulray.score("model", "whole.parquet").rul
+        source.BATCH_BYTES, scoring.scoring_gpus = 1, lambda device: 1 / 8
+        scoring.scoring = types.SimpleNamespace(Scorer=Counted, score=score.score)
+        with private_ray(num_cpus=2, num_gpus=1):
+            for readings in ("whole.parquet", "logs"):
+                for job in (rulray.score, rulray.nightly):
+                    assert (job("model", readings, f"table-{readings[0]}").rul - expected).abs().max() < 0.01
+            held = ray.util.placement_group([{"GPU": 1}])
+            assert held.wait(20) and not uses_gpu("auto") and not scoring_gpus("auto")
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "GPUs are in use, so this runs on CPUs" in done.stderr, done.stderr
+
+
 def test_a_wrong_address_is_a_quick_error(tmp_path, with_model, today):
     save(today.readings, tmp_path / "log.csv")
     address = f"127.0.0.1:{free_ports(1)[0]}"

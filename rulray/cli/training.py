@@ -18,7 +18,7 @@ Fleet = Annotated[str, typer.Argument(help="An imported fleet.")]
 Output = Annotated[str, typer.Argument(metavar="MODEL", help="The folder to write.")]
 Name = Annotated[str | None, typer.Option("--model", help="causal (default), dcnn, lstm, mlp or linear.")]
 Cap = Annotated[float | None, typer.Option(help="The longest RUL to tell apart (default: no cap).")]
-Workers = Annotated[int | None, typer.Option(help="Ray Train workers (default: one per GPU).")]
+Workers = Annotated[int | None, typer.Option(help="Ray Train workers (default: by the fleet's size).")]
 Config = Annotated[str | None, typer.Option(help="A TOML file of settings; flags win over it.")]
 Epochs = Annotated[int | None, typer.Option(help="Passes over the fleet (default: from its size).")]
 

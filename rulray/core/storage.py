@@ -19,7 +19,8 @@ import pyarrow as pa
 from rulray.core.errors import RulrayError
 
 DRAFT = ".rulray-draft"
-UPLOAD_BYTES = 64 << 20
+UPLOAD_BYTES, READ_AHEAD = 64 << 20, 16 << 20
+CLIENTS = ("botocore", "azure", "gcsfs", "google", "aiohttp")  # packages whose errors are the storage's
 Content: TypeAlias = "bytes | pa.Buffer"
 
 
@@ -93,11 +94,15 @@ class Location:
     @property
     def filesystem(self) -> Any:
         """Credentials and endpoints come from the storage's standard settings in the calling process."""
-        scheme = "file" if self.is_local else self.url.partition("://")[0]
+        if self.is_local:
+            return fsspec.filesystem("file")
+        scheme, _, path = self.url.partition("://")
         patience = {"config_kwargs": {"connect_timeout": 10}} if scheme == "s3" else {}
         try:
-            # A cached listing would hide what other processes wrote.
-            return fsspec.filesystem(scheme, use_listings_cache=False, **patience)
+            # Azure's URLs can name the account. A cached listing would hide what other processes wrote.
+            return fsspec.url_to_fs(f"{scheme}://{path.split('/')[0]}", use_listings_cache=False, **patience)[
+                0
+            ]
         except ImportError as error:
             raise RulrayError(f"{self}: the driver for {scheme}:// is not installed. {error}.") from error
         except ValueError as error:
@@ -107,22 +112,20 @@ class Location:
 
     @contextlib.contextmanager
     def _doing(self, verb: str) -> Iterator[Any]:
-        faults: tuple[type[Exception], ...] = (OSError,)
-        if self.url.startswith("s3://"):
-            from botocore.exceptions import BotoCoreError, ClientError
-
-            faults += (BotoCoreError, ClientError)
         try:
             yield self.filesystem
         except FileNotFoundError as error:
             raise MissingError(f"{self}: no such file, folder or bucket. Check the path.") from error
-        except faults as error:
+        except Exception as error:
+            makers = {kind.__module__.partition(".")[0] for kind in type(error).__mro__}
+            if not isinstance(error, OSError) and makers.isdisjoint(CLIENTS):
+                raise
             remedy = (
                 "the path, its permissions and free space"
                 if self.is_local
                 else "the credentials and the server"
             )
-            cause = getattr(error, "strerror", None) or error
+            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise RulrayError(f"{self}: cannot {verb} it ({cause}). Check {remedy}.") from error
 
     def kind(self) -> str | None:
@@ -143,8 +146,9 @@ class Location:
         with self._doing("list") as fs:
             if self.is_local:
                 return [self._local_file(path) for path in sorted(self._walk())]
-            found = sorted(fs.find(self.url, detail=True).items())
-            root = fs._strip_protocol(self.url)
+            listed, root = fs.find(self.url, detail=True), fs._strip_protocol(self.url)
+            # For a file, Azure's driver gives only its name.
+            found = sorted(listed.items()) if isinstance(listed, dict) else [(root, fs.info(self.url))]
         return [
             File(Location(self.url + key.removeprefix(root)), info["size"], *_version_and_time(info))
             for key, info in found
@@ -184,12 +188,15 @@ class Location:
             return mapped.read_buffer()
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Any]:
-        """A seekable binary file, for reading parts of it."""
+    def open(self, in_order: bool = False) -> Iterator[Any]:
+        """A seekable binary file, for reading parts of it, or all of it `in_order`."""
         # Reading ahead would fetch up to 50 MB for each column of each row group.
+        options = (
+            {"cache_type": "readahead", "block_size": READ_AHEAD} if in_order else {"cache_type": "none"}
+        )
         with (
             self._doing("read") as fs,
-            pa.OSFile(self.url) if self.is_local else fs.open(self.url, cache_type="none") as file,
+            pa.OSFile(self.url) if self.is_local else fs.open(self.url, **options) as file,
         ):
             yield file
 

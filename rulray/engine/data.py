@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from rulray.core.spilling import spilled
 from rulray.engine.cluster import connected, quieten, users_errors
 from rulray.engine.resources import Workers, wait_for
+from rulray.engine.tasks import each_in_turn
 from rulray.fleet.rows import join_rows, split_by_unit
 
 Result = TypeVar("Result")
@@ -31,7 +33,9 @@ def map_rows(
     apply = partial(_of_rows, function)
     if not connected():
         return (result for read in reads for result in apply(read()))
-    return _results(_dataset(reads, gpus), apply, gpus)
+    if gpus:
+        return chain.from_iterable(each_in_turn(lambda read: list(apply(read())), reads, gpus))
+    return _results(_dataset(reads), apply, 0)
 
 
 def map_buckets(
@@ -51,7 +55,7 @@ def map_buckets(
         return _results(_configured(dealt), apply, gpus)
     # More blocks than buckets, so that few buckets fall into the same one.
     blocks = buckets + min(7 * buckets, 32)
-    return _results(_dataset(reads, 0).repartition(blocks, keys=["bucket"]), apply, gpus)
+    return _results(_dataset(reads).repartition(blocks, keys=["bucket"]), apply, gpus)
 
 
 def _of_rows(function: Callable[[pa.Table], Result], rows: pa.Table) -> Iterator[Result]:
@@ -88,15 +92,18 @@ def _results(rows: Any, apply: Callable[[pa.Table], Iterator[Result]], gpus: flo
     import ray
 
     wait_for(Workers())
-    results = rows.map_batches(
-        _apply, fn_args=([ray.put(apply)],), batch_size=None, batch_format="pyarrow", num_gpus=gpus or None
-    )
+    if gpus:  # on a GPU, Ray Data wants a batch size, which would cut units
+        with users_errors():
+            blocks = rows.to_arrow_refs()
+        yield from chain.from_iterable(each_in_turn(lambda block: list(apply(block)), blocks, gpus))
+        return
+    results = rows.map_batches(_apply, fn_args=([ray.put(apply)],), batch_size=None, batch_format="pyarrow")
     with users_errors():
         for block in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             yield from (pickle.loads(result.as_buffer()) for result in block["result"])
 
 
-def _dataset(reads: Sequence[Read], gpus: float) -> Any:
+def _dataset(reads: Sequence[Read]) -> Any:
     import ray.data
     from ray.data.block import BlockMetadata
 
@@ -109,10 +116,7 @@ def _dataset(reads: Sequence[Read], gpus: float) -> Any:
             return [ray.data.ReadTask(_as_blocks(read), unknown) for read in reads]
 
     quieten()
-    # Asking for the resources of the step after it lets Ray run both in one task.
-    return _configured(
-        ray.data.read_datasource(Files(), override_num_blocks=len(reads), num_gpus=gpus or None)
-    )
+    return _configured(ray.data.read_datasource(Files(), override_num_blocks=len(reads)))
 
 
 def _configured(rows: Any) -> Any:

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,9 @@ from rulray.engine.local import is_private
 
 DEVICES = ("auto", "cpu", "gpu")
 READINGS_PER_WORKER = 1_000_000  # with fewer, CPU workers spend more on agreeing than they save
+READINGS_PER_GPU = 20_000_000  # one alone replays its step as a CUDA graph, which several cannot
 MOST_BY_DEFAULT = 8
+PATIENCE = 3.0  # seconds in which Ray grants what is free
 CPUS_PER_GPU = 8  # in scoring, where decoding costs more than the network
 log = logging.getLogger(__name__)
 
@@ -48,32 +50,53 @@ def available(resource: str) -> int:
 
 
 def wait_for(workers: Workers) -> None:
-    """Until the cluster has room for them. The request is what makes an autoscaler add nodes."""
+    """Until the cluster has room for them. The request is what makes an autoscaler add nodes.
+
+    CPUs come free by themselves as tasks end. Another job may hold a GPU for hours, so one must be free.
+    """
     resource = "GPU" if workers.gpu else "CPU"
-    if available(resource) >= workers.count:
+    if available(resource) >= workers.count and not workers.gpu:
         return
-    if is_private() or not connected():
+    if available(resource) < workers.count and (is_private() or not connected()):
         raise RulrayError(
             f"This needs {workers.count} {resource}s, and this machine has {available(resource)}. "
             "Ask for fewer workers, or give the --address of a cluster."
         )
-    import ray
-
-    group, patience = ray.util.placement_group([workers.each] * workers.count), 0.0
-    try:
-        while not group.wait(patience):
+    with _request(workers) as granted:
+        patience = PATIENCE * (available(resource) >= workers.count)
+        while not granted(patience):
+            busy = ", but they are in use" * (available(resource) >= workers.count)
             log.warning(
-                f"Waiting for {workers.count} {resource}(s); the cluster has {available(resource)} now."
+                f"Waiting for {workers.count} {resource}(s); the cluster has {available(resource)} now{busy}."
             )
             patience = 30.0
+
+
+@contextlib.contextmanager
+def _request(workers: Workers) -> Iterator[Callable[[float], bool]]:
+    """A function that waits so many seconds for room, and says whether there is some."""
+    import ray
+
+    group = ray.util.placement_group([workers.each] * workers.count)
+    try:
+        yield group.wait
     finally:
         ray.util.remove_placement_group(group)
 
 
+def _are_free(gpus: int) -> bool:
+    with _request(Workers(gpus, True)) as granted:
+        return granted(PATIENCE)
+
+
 def _torch_has_gpu() -> bool:
+    """torch also finds a card that is too old or too new for its build. Only running something on it tells."""
     import torch
 
-    return torch.cuda.is_available()
+    try:
+        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").add(1).item())
+    except RuntimeError:
+        return False
 
 
 def uses_gpu(device: str) -> bool:
@@ -82,24 +105,32 @@ def uses_gpu(device: str) -> bool:
         raise RulrayError(f"The device cannot be {device!r}. Give {', '.join(DEVICES)}.")
     if device == "cpu" or (device == "auto" and connected() and not available("GPU")):
         return False
-    if connected():
+    if not connected():
+        usable = _torch_has_gpu()
+    elif device == "auto" and not _are_free(1):
+        log.warning(
+            "The cluster's GPUs are in use, so this runs on CPUs. To wait for one, give --device gpu."
+        )
+        return False
+    else:
         import ray
 
         wait_for(Workers(gpu=True))
         usable = bool(ray.get(ray.remote(num_cpus=0, num_gpus=0.01)(_torch_has_gpu).remote()))
-    else:
-        usable = _torch_has_gpu()
     if device == "gpu" and not usable:
         raise RulrayError("torch finds no GPU that it can use. Install its CUDA build, or give --device cpu.")
     return usable
 
 
 def training_workers(asked: int | None, device: str, readings: int = 0) -> Workers:
-    """By default one for each GPU that is up, or on CPUs as many as the fleet keeps busy."""
+    """By default as many as the fleet keeps busy, of those that are up and free."""
     gpu = uses_gpu(device)
     wait_for(Workers(asked or 1, gpu and connected()))
-    useful = available("GPU") if gpu else min(readings // READINGS_PER_WORKER + 1, MOST_BY_DEFAULT)
-    return Workers(asked or max(min(useful, available("CPU")), 1), gpu)
+    useful = min(readings // (READINGS_PER_GPU if gpu else READINGS_PER_WORKER) + 1, MOST_BY_DEFAULT)
+    count = max(min(useful, available("CPU"), available("GPU") if gpu else useful), 1)
+    while gpu and not asked and count > 1 and not _are_free(count):
+        count //= 2
+    return Workers(asked or count, gpu)
 
 
 def scoring_gpus(device: str) -> float:

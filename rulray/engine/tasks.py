@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from rulray.engine.cluster import connected, off_ray, users_errors
@@ -12,15 +13,25 @@ Result = TypeVar("Result")
 
 
 def run_each(function: Callable[[Item], Result], items: Sequence[Item], gpus: float = 0) -> list[Result]:
+    return list(each_in_turn(function, items, gpus))
+
+
+def each_in_turn(
+    function: Callable[[Any], Result], items: Sequence[Any], gpus: float = 0
+) -> Iterator[Result]:
     """`function` of each item, in order. Ray runs a task again if its worker dies, so it must be safe to repeat."""
     if not connected():
-        return [function(item) for item in items]
+        yield from map(function, items)
+        return
     import ray
 
-    task: Any = ray.remote(num_gpus=gpus)(_run)
+    # Without `max_calls`, each task that has a GPU would get a new process.
+    task: Any = ray.remote(num_gpus=gpus, max_calls=0)(_run)
     shared = ray.put(function)
     with users_errors():
-        return list(ray.get([task.remote(shared, item) for item in items]))
+        pending = deque(task.remote(shared, item) for item in items)
+        while pending:
+            yield ray.get(pending.popleft())
 
 
 def _run(function: Callable[[Item], Result], item: Item) -> Result:

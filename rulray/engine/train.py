@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import os
 import tempfile
@@ -111,7 +112,11 @@ def _work(config: dict[str, Any]) -> None:
     context, device = ray.train.get_context(), ray.train.torch.get_device()
     rank, count = context.get_world_rank(), context.get_world_size()
     # No buffer changes in a way that matters to another worker, and sending them would double each step's waits.
-    distribute = partial(ray.train.torch.prepare_model, parallel_strategy_kwargs={"broadcast_buffers": False})
+    renamed = (
+        "forward_sync_buffers" in inspect.signature(torch.nn.parallel.DistributedDataParallel).parameters
+    )
+    option = "forward_sync_buffers" if renamed else "broadcast_buffers"
+    distribute = partial(ray.train.torch.prepare_model, parallel_strategy_kwargs={option: False})
     training = Training(ray.get(config["task"]), device, rank, count, distribute)
     if checkpoint := ray.train.get_checkpoint():
         training.restore(_read(checkpoint))

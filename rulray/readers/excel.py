@@ -28,7 +28,7 @@ def read_excel(
     """The sheet that `layout` names, or the only one with one of `telltales` in its header."""
     source = str(location)
     try:
-        with location.open() as file:
+        with location.open(in_order=True) as file:
             check_size(location, file.seek(0, io.SEEK_END), MAX_EXCEL_BYTES)
         book = CalamineWorkbook.from_filelike(io.BytesIO(location.read_bytes()))
         named = find(book.sheet_names, layout.sheet)

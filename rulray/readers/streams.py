@@ -75,7 +75,7 @@ def encoding_of(head: bytes) -> str:
 
 @contextlib.contextmanager
 def _unpacked(location: Location) -> Iterator[IO[bytes]]:
-    with location.open() as file:
+    with location.open(in_order=True) as file:
         size = file.seek(0, io.SEEK_END)
         check_size(location, size, MAX_TEXT_BYTES)
         file.seek(0)

@@ -1,8 +1,12 @@
+import gzip
+
 import pytest
+import s3fs
 
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
 from rulray.readers.sources import find_files
+from rulray.readers.streams import text_blocks
 
 DATA = ["a.csv", "b[1].csv", "sub/c.csv", "sub/photo.png"]
 OTHER = [
@@ -51,3 +55,11 @@ def test_a_table_that_keeps_removed_files_is_refused_by_name(saved, tmp_path, lo
     saved("x", "table/data/site=N/a.parquet")
     with pytest.raises(RulrayError, match=f"table is a table in the {kind} format"):
         find_files(f"{tmp_path}/{source}")
+
+
+def test_a_packed_file_on_s3_takes_a_few_requests(bucket, monkeypatch):
+    text = "".join(f"{number},{number**0.5}\n" for number in range(200_000))
+    (bucket / "log.csv.gz").write_bytes(gzip.compress(text.encode(), 1))
+    fetch, ranges = s3fs.S3File._fetch_range, []
+    monkeypatch.setattr(s3fs.S3File, "_fetch_range", lambda *given: ranges.append(given) or fetch(*given))
+    assert "".join(text_blocks(bucket / "log.csv.gz", None)) == text and 1 <= len(ranges) <= 2
