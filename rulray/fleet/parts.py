@@ -119,14 +119,14 @@ class PartWriter:
             stored |= {n: log[n] if n in log.column_names else pa.nulls(log.num_rows, kind) for n in names}
         further = {DAY: "date", RESETS: RESETS} | ({FAILED: FAILED} if self.flags_end_lives else {})
         stored |= {spelling: log[name] for name, spelling in further.items() if name in log.column_names}
-        split = [name for name, column in stored.items() if _splits_well(column)]
+        chosen = {name: _encoding(column) for name, column in stored.items()}
         content = pa.BufferOutputStream()
         pq.write_table(
             pa.table(stored),
             content,
             compression="lz4",
-            use_dictionary=[name for name in stored if name not in split],
-            use_byte_stream_split=split,
+            use_dictionary=[name for name in stored if chosen[name] == "dictionary"],
+            use_byte_stream_split=[name for name in stored if chosen[name] == "planes"],
         )
         return content.getvalue()
 
@@ -147,15 +147,17 @@ class PartWriter:
             )
 
 
-def _splits_well(column: pa.Array | pa.ChunkedArray) -> bool:
-    """Whether numbers take less room as planes of bytes than as a dictionary of their distinct values."""
+def _encoding(column: pa.Array | pa.ChunkedArray) -> str:
+    """A dictionary, unless the values are too many. Planes of bytes decode slowly, unless half of them are empty."""
     if column.type != pa.float64() or column.null_count == len(column):
-        return False
+        return "dictionary"
     sample = column[:SAMPLED]
     values, distinct = sample.to_numpy(zero_copy_only=False), len(pc.unique(sample))
     with np.errstate(over="ignore"):
         single = np.array_equal(values, values.astype(np.float32), equal_nan=True)
-    return bool(8 * distinct / len(values) + np.log2(distinct) / 8 > (2.5 if single else 6.5))
+    if 8 * distinct / len(values) + np.log2(distinct) / 8 <= (2.5 if single else 6.5):
+        return "dictionary"
+    return "planes" if single else "plain"
 
 
 def _flags(log: pa.Table) -> tuple[int, int, int]:

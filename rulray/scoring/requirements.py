@@ -51,8 +51,10 @@ def remarks_on_records(
         remarks.append(
             f"--alarms names none of these units, only {some(records.alarms.units)}. Check that they are spelt alike."
         )
-    known, ordered = model.columns.components, components_in(events, "events") if model.parts else ()
-    if new := [name for name, found in zip(ordered, part_keys(ordered).isin(part_keys(known))) if not found]:
+    ordered = components_in(events, "events") if model.parts else ()
+    if ordered and (
+        new := np.array(ordered)[~part_keys(ordered).isin(part_keys(model.columns.components))].tolist()
+    ):
         remarks.append(
             f"Work orders for {some(new)} renew nothing: the model knows only {some(model.columns.components)}."
         )
