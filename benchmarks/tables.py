@@ -171,8 +171,8 @@ def _ablation(rows):
         ("backblaze", "Backblaze, 4 weeks", 4),
     ):
         if f"skill_{horizon}" in rows:
-            rows = rows.assign(**{f"inverse_{horizon}": 1 / rows[f"skill_{horizon}"]})
-            measured[f"1 / skill, {name}"] = (f"inverse_{horizon}", [fleet])
+            rows = rows.assign(**{f"loss_{horizon}": 1 - rows[f"skill_{horizon}"]})
+            measured[f"log loss, {name}"] = (f"loss_{horizon}", [fleet])
     records = [
         {"Figure": name}
         | {model: ratio(rows, *what, model, "rulray") for model in ("without trees", "without pretrained")}

@@ -52,7 +52,7 @@ def real_fleet(cluster, folder):
     passed(f"import of {folder}: {units['units']} units")
     for job, *options in (("train", "--workers", "2"), ("tune", "--trials", "2")):
         result = cluster.submit(f"jobs/{job}.py", fleet, f"{real}/{job}", *options).succeed()
-        passed(f"{job} {' '.join(options)}: {result['verdict']}")
+        passed(f"{job} {' '.join(options)}: {result['against_age']['text']}")
     night = cluster.submit("jobs/nightly.py", f"{real}/tune", fleet, f"{real}/table").succeed()
     assert night["units"] == units["units"] == len(pd.read_parquet(f"{real}/table"))
     passed(f"nightly: {night['units']} units")
