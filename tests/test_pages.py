@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from disks import disks
 from nights import night, orders
 from playwright.sync_api import expect, sync_playwright
 
@@ -399,6 +400,21 @@ def test_report_of_a_model_with_one_failure_says_what_it_rests_on(run, visit, to
     run("report model today.csv report.html")
     text = visit("report.html").locator("main").inner_text()
     assert "pretrained on simulated fleets" in text and not re.search("NaN|null|undefined", text)
+
+
+def test_where_few_fail_the_report_leads_with_an_urgent_check_and_what_replacements_catch(run, visit):
+    with off_ray():
+        rulray.train(*disks(320, 0), steps=200).save("model")
+    readings = disks(80, 1)[0]
+    save(
+        readings.assign(errors=readings.errors.mask((readings.unit == "D8") & (readings.time > 84))),
+        "log.parquet",
+    )
+    run("report model log.parquet page.html")
+    page = visit("page.html")
+    assert names(page)[0] == "D8" and "typical error, against" not in page.locator("main").inner_text()
+    for words in ("check now", "Check 1 first", "would be caught by replacing the 1 riskiest"):
+        expect(page.locator("main")).to_contain_text(words)
 
 
 def test_the_backtest_page_looks_up_what_was_said_before_each_failure(run, visit):

@@ -29,9 +29,9 @@ def claim_folder(folder: Location, what: str, ours: str) -> None:
 
 def claim_file(file: Location, what: str, is_ours: Callable[[bytes], bool]) -> None:
     """Refuse `file` if it exists and `is_ours(content)` is false. `what` is e.g. `a plan`."""
+    kind = file.kind()
     _check_outside(file)
     _sweep(file.parent, file.parent.children() if file.is_local else [])
-    kind = file.kind()
     if kind == "directory" or (kind and not is_ours(file.read_bytes())):
         raise RulrayError(f"{file} exists and is not {what} that rulray wrote. Choose another name.")
 
