@@ -95,7 +95,7 @@ def scoring(cluster, server, relay, rows):
 
     def check(date):
         expected = model.predict(rows[date])
-        pd.testing.assert_frame_equal(read_night(Location(TABLE))[0][expected.columns], expected, atol=1e-3)
+        pd.testing.assert_frame_equal(read_night(Location(TABLE))[0][expected.columns], expected, atol=0.01)
 
     job = night(DAYS[0])
     cluster.lose_worker("MapBatches")

@@ -93,7 +93,7 @@ class HeldOut:
 
     @classmethod
     def answered(cls, task: Task, ensemble: Ensemble, trees: list[RiskTrees] | None) -> HeldOut:
-        some = task.about(JUDGED + JUDGED_A_FAILURE * task.failures, skipping=STRETCHED)
+        some = task.about(JUDGED + JUDGED_A_FAILURE * task.judged_failures, skipping=STRETCHED)
         some, times = some[some.fold >= 0], EDGES[1:] * task.design.cap
         curves: dict[str, np.ndarray] = {}
         for fold in np.unique(some.fold).tolist():

@@ -122,7 +122,7 @@ class Training:
     @cached_property
     def _watched(self) -> dict[str, list[tuple[int, Examples]]]:
         """For each error, some members with the examples that they answer."""
-        some, members = self.task.about(10 * WATCHED + 5 * self.task.failures), self.network.members
+        some, members = self.task.about(10 * WATCHED + 5 * self.task.judged_failures), self.network.members
         some = some[some.kind == LOGGED]
         answering = {
             "validation_rmse": some.fold,
@@ -130,7 +130,7 @@ class Training:
         }
         return {
             name: [
-                (m, own[:: len(own) * members // (WATCHED + 5 * self.task.failures) + 1])
+                (m, own[:: len(own) * members // (WATCHED + 5 * self.task.judged_failures) + 1])
                 for m in range(members)
                 if len(own := some[member == m])
             ]

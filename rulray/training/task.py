@@ -17,7 +17,7 @@ from rulray.features.state import SLOWEST, Filters, Tracker
 from rulray.models.calibration import FEWEST_UNITS
 from rulray.models.design import Design, spec_of, with_defaults
 from rulray.models.layers import Network, Shape
-from rulray.training.examples import Examples, Sampler, Shard
+from rulray.training.examples import MANY_FAILURES, Examples, Sampler, Shard
 
 FEWEST_FAILURES = 4  # for a network trained from scratch to add anything to the pretrained one
 ENOUGH_FAILURES = 30  # for it to need the pretrained one no more
@@ -94,6 +94,11 @@ class Task:
     @cached_property
     def failures(self) -> int:
         return int(self.lives.failed.sum())
+
+    @property
+    def judged_failures(self) -> int:
+        """As many as are worth their time in checking a model and in setting the few numbers of its calibration."""
+        return round(min(self.failures, MANY_FAILURES * (self.failures / MANY_FAILURES) ** 0.2))
 
     @cached_property
     def failed_units(self) -> int:
