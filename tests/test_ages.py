@@ -133,7 +133,7 @@ def test_a_meter_gives_age_and_rul_and_its_recent_pace_gives_the_date(metered):
     row = metered.predict(log, events=pd.DataFrame(columns=["unit", "time", "event"])).iloc[0]
     assert (row.rul_unit, row.age) == ("smr", pytest.approx(260))
     assert row.rul == pytest.approx(140, abs=30)
-    assert (row.failure_date - day[-1].date()).days == pytest.approx(row.rul / 4, abs=1.5)
+    assert (row.failure_date - day[-1].date()).days == pytest.approx(row.rul_b50 / 4, abs=1.5)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_night_can_be_one_file(run, with_model, model, today):
     save(today.readings, "log.parquet")
     assert "out.csv: 30 units" in run.text("score model log.parquet out.csv")
     run("score model log.parquet out.xlsx")
-    for rows in (pd.read_csv("out.csv"), pd.read_excel("out.xlsx")):
+    for rows in (pd.read_csv("out.csv"), pd.read_excel("out.xlsx", engine="openpyxl")):
         assert rows.rul.tolist() == pytest.approx(model.predict(today.readings).rul.tolist())
     assert "folder of nights" in run.error("nightly model log.parquet new.csv")
     assert "cannot be written as .xls" in run.error("score model log.parquet out.xls")

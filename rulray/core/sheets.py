@@ -50,7 +50,7 @@ def _parse(suffix: str, content: bytes, rows: int | None = None) -> pd.DataFrame
     if suffix == ".parquet":
         return pd.read_parquet(source)
     if suffix == ".json":
-        return pd.read_json(source, dtype=False, convert_dates=False)
+        return pd.read_json(source, dtype=False)
     if suffix == ".xlsx":
         return pd.read_excel(source, engine="calamine", **as_text)
     frame = pd.read_csv(source, sep="\t" if suffix == ".tsv" else ",", **as_text)
