@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rulray.features.kernel import compiled, soft_log
+from rulray.features.lanes import compiled, soft_log
 
 CHANNELS = 5  # of each input: its rank, its logarithm, and soft steps at a low, a middle and a high rank
 KNOTS = 32

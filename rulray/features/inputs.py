@@ -9,7 +9,8 @@ import numpy as np
 
 from rulray.features import kernel
 from rulray.features.covariates import Covariates
-from rulray.features.kernel import FILTERS, MEANS, compiled
+from rulray.features.kernel import FILTERS, MEANS
+from rulray.features.lanes import compiled
 from rulray.features.state import State
 from rulray.fleet.lives import Lives
 

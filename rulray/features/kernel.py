@@ -8,15 +8,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from rulray.features.lanes import LANES, compiled, least, load, most, single, soft_log, store, where, within
 from rulray.features.limits import MARKERS, STUCK_AFTER
 
-# No fastmath: it rounds the last few values of a loop in another way, which would tell a model that a life is ending.
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
-
 FILTERS = 8  # exponential means of each sensor, from fast to slow
+TILE = 128  # readings of LANES sensors that are worked on together
 RECENT = 10  # readings whose flags are remembered
 # What is known of a value, as bits. An absent one is missing, or counts as missing. JUMPED says that the level has
 # just leapt and stayed there, as no sensor did in training.
@@ -40,22 +38,20 @@ OUTAGES, OUTAGE_FILTERS = 8, (2, 4, 6)  # the recent share of time that passed u
 LIFE_FIELDS = OUTAGES + len(OUTAGE_FILTERS)
 
 
-class Rules(NamedTuple):
-    """A scaler, its limits and the filters, as plain arrays."""
+# What is fixed about a sensor: its `SensorLimits`.
+LOWEST, HIGHEST, LOWER_BOUND, UPPER_BOUND, STEP, SHIFT_DOWN, SHIFT_UP, ZERO, FALL = range(9)
+READS_ZERO, FREEZES_AFTER, CENTRE, WIDTH, HEIGHT = range(9, 14)
+_MARKERS = tuple(MARKERS.astype("f4"))
 
-    mean: np.ndarray  # [sensors, conditions]
+
+class Rules(NamedTuple):
+    """A scaler, its limits and the filters, as plain arrays. Sensors lie in blocks of LANES."""
+
+    mean: np.ndarray  # [blocks, conditions, LANES]
     inverse_scale: np.ndarray
-    slope: np.ndarray  # [sensors, settings, conditions]
-    seen: np.ndarray  # [2, sensors]; this and the next seven are those of `SensorLimits`
-    bounds: np.ndarray
-    step: np.ndarray
-    shift: np.ndarray
-    zero: np.ndarray
-    fall: np.ndarray
-    reads_zero: np.ndarray
-    repeats: np.ndarray
-    compression: np.ndarray  # [3, sensors]
-    lags: np.ndarray  # [FILTERS] steps: how far back each mean reaches on average
+    slope: np.ndarray  # [blocks, conditions, settings, LANES]
+    limits: np.ndarray  # [blocks, fields, LANES]
+    lags: tuple[np.float32, ...]  # [FILTERS] steps: how far back each mean reaches on average
     early: float  # steps that make the baseline
     smoothing: float  # of the window
     clock_step: float
@@ -84,13 +80,6 @@ class Arrays(NamedTuple):
 
 
 @compiled
-def soft_log(x: Any) -> Any:
-    """Linear near 0 and all but logarithmic beyond: 8 sinh(asinh(x) / 8), which needs only square roots."""
-    root = np.sqrt(np.sqrt(np.sqrt(np.abs(x) + np.sqrt(x * x + np.float32(1)))))
-    return np.copysign(np.float32(4) * (root - np.float32(1) / root), x)
-
-
-@compiled
 def advance(
     rules: Rules, readings: Readings, start: Arrays, asked: np.ndarray, out: Arrays, measured: np.ndarray,
     flagged: np.ndarray,
@@ -100,37 +89,54 @@ def advance(
     `asked` are rising indices. Unless they are empty, `measured` and `flagged` [sensors, readings] get each plain
     z-score, NaN where absent, and its flags.
     """
-    longest = np.diff(readings.offsets).max()
-    z = np.empty(longest, np.float32)
-    flags = np.empty(longest, np.uint8)
-    elapsed = np.empty(longest, np.float32)
-    zeros, frozen = np.empty(longest, np.int32), np.empty(longest, np.int32)
+    longest, sensors = np.diff(readings.offsets).max(), len(readings.raw)
+    elapsed, zeros, frozen = np.empty(longest, np.float32), np.empty(longest, np.int32), np.empty(longest, np.bool_)
+    state, recent = np.zeros((SENSOR_FIELDS, LANES), np.float32), np.zeros(LANES, np.int64)
+    raw = np.zeros((1 + TILE, LANES))  # the first row holds the reading before the tile
+    z, flags = np.empty((TILE, LANES), np.float32), np.empty((TILE, LANES), np.float32)
     first_asked = np.searchsorted(asked, readings.offsets)
     for life in range(len(readings.offsets) - 1):
         first, count = readings.offsets[life], readings.offsets[life + 1] - readings.offsets[life]
         row, at = first_asked[life], asked[first_asked[life] : first_asked[life + 1]] - first
         if not measured.size:
             count = at[-1] + 1 if len(at) else 0
-        span, fresh = slice(first, first + count), start.life[life, READINGS] == 0
         _advance_life(rules, readings, first, start.life[life], at, out.life[row:], elapsed[:count])
-        _count_faults(
-            rules, readings.raw, span, start.raw[life], start.sensors[life], zeros[:count], frozen[:count]
-        )
-        for sensor in range(len(readings.raw)):
-            state, raw = start.sensors[life, sensor], readings.raw[sensor][span]
-            _scale(rules, readings, sensor, first, raw, z[:count])
-            _judge(
-                rules, sensor, raw, z, flags, zeros, frozen, elapsed, state, start.raw[life, sensor],
-                start.flags[life, sensor], fresh, at, out, row,
-            )  # fmt: skip
-            if measured.size:
-                measured[sensor, span], flagged[sensor, span] = z[:count], flags[:count]
-            centre, width, height = rules.compression[:, sensor]
-            for i in range(count):
-                z[i] = height * soft_log((z[i] - centre) / width)
-            _filter(rules, z[:count], elapsed, readings.age[span], state, at, out.sensors[row:, sensor])
-            if start.window.shape[2]:
-                _slide(rules.smoothing, z[:count], start.window[life, sensor], at, out.window[row:, sensor])
+        _find_zeros(rules.limits, readings.raw, first, zeros[:count])
+        _find_frozen(rules.limits, readings.raw, first, start.raw[life], start.sensors[life], frozen[:count])
+        for block in range(len(rules.limits) if count else 0):
+            lowest, done, taken = block * LANES, 0, 0
+            lanes, limits = min(sensors - lowest, LANES), rules.limits[block]
+            window = start.window[life, lowest : lowest + lanes].copy()
+            for j in range(lanes):
+                raw[0, j], recent[j] = start.raw[life, lowest + j], start.flags[life, lowest + j]
+                for field in range(SENSOR_FIELDS):
+                    state[field, j] = start.sensors[life, lowest + j, field]
+            while done < count:
+                stop = min(done + TILE, at[taken] + 1 if taken < len(at) else count)
+                size, span = stop - done, slice(first + done, first + stop)
+                for j in range(lanes):
+                    values = readings.raw[lowest + j][span]
+                    for i in range(size):
+                        raw[1 + i, j] = values[i]
+                _scale(rules, block, readings.condition[span], readings.settings, first + done, raw, z)
+                _judge(limits, raw, z, flags, zeros[done:stop], frozen[done:stop], elapsed[done:stop], state)
+                _remember(flags[:size], recent, done == 0 and start.life[life, READINGS] == 0)
+                for j in range(lanes if measured.size else 0):
+                    measured[lowest + j, span], flagged[lowest + j, span] = z[:size, j], flags[:size, j]
+                _filter(limits, rules.lags, rules.early, z, elapsed[done:stop], readings.age[span], state)
+                for j in range(lanes if window.size else 0):
+                    _slide(rules.smoothing, z[:size, j], window[j])
+                for j in range(lanes):
+                    raw[0, j] = raw[size, j]
+                if taken < len(at) and at[taken] == stop - 1:
+                    for j in range(lanes):
+                        out.raw[row + taken, lowest + j], out.flags[row + taken, lowest + j] = raw[0, j], recent[j]
+                        for field in range(SENSOR_FIELDS):
+                            out.sensors[row + taken, lowest + j, field] = state[field, j]
+                        for k in range(window.shape[1]):
+                            out.window[row + taken, lowest + j, k] = window[j, k]
+                    taken += 1
+                done = stop
 
 
 @compiled
@@ -158,159 +164,148 @@ def _advance_life(
             lag = rules.lags[which]
             state[OUTAGES + k] = (lag * state[OUTAGES + k] + unread) / (lag + unread + 1)
         if taken < len(at) and at[taken] == i:
-            out[taken] = state
+            for field in range(LIFE_FIELDS):
+                out[taken, field] = state[field]
             taken += 1
 
 
 @compiled
-def _count_faults(
-    rules: Rules,
-    raw: np.ndarray,
-    span: slice,
-    last: np.ndarray,
-    state: np.ndarray,
-    zeros: np.ndarray,
-    frozen: np.ndarray,
-) -> None:
-    """For each reading, whether it is a logger's row of zeros, and whether the whole row has frozen.
-
-    That is where most sensors that never read 0 do, and where all that never rest have stopped.
-    """
-    zeros[:] = frozen[:] = 0
-    never_zero = lively = 0
+def _find_zeros(limits: np.ndarray, raw: np.ndarray, first: int, zeros: np.ndarray) -> None:
+    """Above 0 for a logger's row of zeros, in which most sensors that never read 0 do."""
+    zeros[:] = 0
     for sensor in range(len(raw)):
-        values = raw[sensor][span]
-        if not rules.reads_zero[sensor]:
-            never_zero += 1
-            for i in range(len(values)):
-                zeros[i] += values[i] == 0
-        limit = rules.repeats[sensor]
-        if limit > 0:
-            lively += 1
-            before, run = last[sensor], int(state[sensor, REPEATS])
-            for i in range(len(values)):
-                run = run + 1 if values[i] == before else 0
-                before = values[i]
-                frozen[i] += (run >= limit) & (before != 0)
-    for i in range(len(zeros)):
-        zeros[i], frozen[i] = 2 * zeros[i] > never_zero, (lively >= 2) & (frozen[i] == lively)
+        if not limits[sensor // LANES, READS_ZERO, sensor % LANES]:
+            values = raw[sensor, first : first + len(zeros)]
+            for i in range(len(zeros)):
+                zeros[i] += 1 if values[i] == 0 else -1
 
 
 @compiled
-def _scale(rules: Rules, readings: Readings, sensor: int, first: int, raw: np.ndarray, z: np.ndarray) -> None:
-    mean, inverse_scale = rules.mean[sensor], rules.inverse_scale[sensor]
-    for i in range(len(z)):
-        condition = readings.condition[first + i]
-        away = raw[i] - mean[condition] if condition >= 0 else np.nan
-        for setting in range(len(readings.settings)):
-            away -= rules.slope[sensor, setting, condition] * readings.settings[setting, first + i]
-        score = away * inverse_scale[condition]
-        z[i] = 1e6 if score > 1e6 else -1e6 if score < -1e6 else score
+def _find_frozen(
+    limits: np.ndarray, raw: np.ndarray, first: int, last: np.ndarray, state: np.ndarray, frozen: np.ndarray
+) -> None:
+    """For each reading, whether all sensors that never rest have stopped, if there are several."""
+    frozen[:], lively = True, 0
+    for sensor in range(len(raw)):
+        limit = limits[sensor // LANES, FREEZES_AFTER, sensor % LANES]
+        if limit > 0:
+            before, run = last[sensor], int(state[sensor, REPEATS])
+            for i, value in enumerate(raw[sensor, first : first + len(frozen)]):
+                before, run = value, (run + 1) * (value == before)
+                frozen[i] &= (run >= limit) & (before != 0)
+            if not frozen.any():
+                return
+            lively += 1
+    if lively < 2:
+        frozen[:] = False
+
+
+@compiled
+def _scale(
+    rules: Rules, block: int, conditions: np.ndarray, settings: np.ndarray, first: int, raw: np.ndarray, z: np.ndarray
+) -> None:  # fmt: skip
+    mean, inverse_scale, slope = rules.mean[block], rules.inverse_scale[block], rules.slope[block]
+    for i, found in enumerate(conditions):
+        condition = max(found, 0)
+        away = load(raw, 1 + i) - load(mean, condition)
+        for setting in range(len(settings)):
+            away -= load(slope, condition * len(settings) + setting) * settings[setting, first + i]
+        store(z, i, where(found >= 0, within(single(away * load(inverse_scale, condition)), 1e6), np.nan))
 
 
 @compiled
 def _judge(
-    rules: Rules, sensor: int, raw: np.ndarray, z: np.ndarray, flags: np.ndarray, zeros: np.ndarray,
-    frozen: np.ndarray, elapsed: np.ndarray, start: np.ndarray, before: float, recent: int, fresh: bool,
-    at: np.ndarray, out: Arrays, row: int,
+    limits: np.ndarray, raw: np.ndarray, z: np.ndarray, flags: np.ndarray, zeros: np.ndarray, frozen: np.ndarray,
+    elapsed: np.ndarray, state: np.ndarray,
 ) -> None:  # fmt: skip
     """Sets `flags`, and makes `z` NaN where a value is impossible, frozen or a lone leap."""
-    lowest, highest = np.float32(rules.seen[0, sensor]), np.float32(rules.seen[1, sensor])
-    step, limit, never_zero = rules.step[sensor], rules.repeats[sensor], not rules.reads_zero[sensor]
-    watched, taken = rules.shift[0, sensor] > 0, 0
-    run, since_jump, level = int(start[REPEATS]), start[SINCE_JUMP], start[LOGGED_LEVEL]
-    z1, z2, z3, z4, z5, z6, z7 = start[EARLIER:MEANS]
-    for i in range(len(raw)):
-        value, x, flag = raw[i], z[i], 0
-        run = run + 1 if value == before else 0
-        before = value
-        if np.isnan(x):
-            flag |= UNLOGGED
-        else:
-            bounded = min(max(x, np.float32(-10)), np.float32(10))
-            level = bounded if np.isnan(level) else level + np.float32(0.2) * (bounded - level)
-        if value == 0 and (never_zero or zeros[i]):
-            flag |= IMPOSSIBLE
-        if (x < lowest or x > highest) and (
-            x < rules.bounds[0, sensor] or x > rules.bounds[1, sensor] or (value == MARKERS).any()
-        ):
-            flag |= IMPOSSIBLE
-        has_frozen = (run >= limit and value != 0) if limit else frozen[i] > 0
-        if has_frozen and run >= STUCK_AFTER:
-            flag |= STUCK
-        if has_frozen or flag & IMPOSSIBLE:
-            x = np.float32(np.nan)
+    step, down, up, limit = load(limits, STEP), load(limits, SHIFT_DOWN), load(limits, SHIFT_UP), load(limits, FREEZES_AFTER)
+    run, since_jump, level = load(state, REPEATS), load(state, SINCE_JUMP), load(state, LOGGED_LEVEL)
+    z1, z2, z3, z4 = load(state, EARLIER), load(state, EARLIER + 1), load(state, EARLIER + 2), load(state, EARLIER + 3)
+    z5, z6, z7 = load(state, EARLIER + 4), load(state, EARLIER + 5), load(state, EARLIER + 6)
+    for i in range(len(elapsed)):
+        value, x = single(load(raw, 1 + i)), load(z, i)
+        run, unlogged = where(load(raw, 1 + i) == load(raw, i), run + 1, 0), x != x
+        level = where(unlogged, level, where(level != level, within(x, 10), level + 0.2 * (within(x, 10) - level)))
+
+        odd = (x < load(limits, LOWER_BOUND)) | (x > load(limits, UPPER_BOUND))
+        for marker in _MARKERS:
+            odd |= value == marker
+        impossible = odd & ((x < load(limits, LOWEST)) | (x > load(limits, HIGHEST)))
+        impossible |= (value == 0) & ((load(limits, READS_ZERO) == 0) | (zeros[i] > 0))
+        has_frozen = where(limit > 0, (run >= limit) & (value != 0), frozen[i])
+        x = where(has_frozen | impossible, np.nan, x)
+
         # A leap is left out. If the next reading is nearer to it than to the one before, the level has jumped.
-        leaps = abs(x - z1) > step and abs(x - z2) > step
-        if abs(z1 - z2) > step and abs(z1 - z3) > step and abs(x - z1) < abs(x - z2):
-            flag |= JUMPED
+        absent = ((abs(x - z1) > step) & (abs(x - z2) > step)) | (x != x)
+        jumped = (abs(z1 - z2) > step) & (abs(z1 - z3) > step) & (abs(x - z1) < abs(x - z2))
         # So it has if the last four readings all lie far below, or above, the four before them.
-        if watched and abs(x - z4) > min(rules.shift[0, sensor], rules.shift[1, sensor]):
-            floor, fall = min(z4, z5, z6, z7), min(z4, z5, z6, z7) - max(x, z1, z2, z3)
-            falls = fall > max(rules.shift[0, sensor], rules.fall[sensor] * (floor - rules.zero[sensor]))
-            rises = min(x, z1, z2, z3) - max(z4, z5, z6, z7) > rules.shift[1, sensor]
-            if (falls or rises) and not np.isnan(z1 + z2 + z3 + z5 + z6 + z7):
-                flag |= JUMPED
+        floor, ceiling = least(least(z4, z5), least(z6, z7)), most(most(z4, z5), most(z6, z7))
+        believable = most(down, load(limits, FALL) * (floor - load(limits, ZERO)))
+        falls, rises = floor - most(most(x, z1), most(z2, z3)) > believable, least(least(x, z1), least(z2, z3)) - ceiling > up
+        between = (z1 + z2) + (z3 + z5) + (z6 + z7)
+        jumped |= (down > 0) & (falls | rises) & (between == between)
         z1, z2, z3, z4, z5, z6, z7 = x, z1, z2, z3, z4, z5, z6
-        if leaps or np.isnan(x):
-            flag, x = flag | ABSENT, np.float32(np.nan)
-        z[i], flags[i] = x, flag
-        since_jump = np.float32(0) if flag & JUMPED else since_jump + elapsed[i]
-        for _ in range(RECENT if fresh and i == 0 else 1):  # a life's first reading stands for earlier ones
-            recent = (recent << FLAG_BITS | flag) & (1 << FLAG_BITS * RECENT) - 1
-        if taken < len(at) and at[taken] == i:
-            state = out.sensors[row + taken, sensor]
-            state[REPEATS], state[SINCE_JUMP], state[LOGGED_LEVEL] = run, since_jump, level
-            for k, earlier in enumerate((z1, z2, z3, z4, z5, z6, z7)):
-                state[EARLIER + k] = earlier
-            out.raw[row + taken, sensor], out.flags[row + taken, sensor] = value, recent
-            taken += 1
+
+        since_jump, stuck = where(jumped, 0, since_jump + elapsed[i]), has_frozen & (run >= STUCK_AFTER)
+        bits = where(absent, ABSENT, 0) + where(stuck, STUCK, 0) + where(impossible, IMPOSSIBLE, 0)
+        store(flags, i, bits + where(jumped, JUMPED, 0) + where(unlogged, UNLOGGED, 0))
+        store(z, i, where(absent, np.nan, x))
+    for field, kept in ((REPEATS, run), (SINCE_JUMP, since_jump), (LOGGED_LEVEL, level)):
+        store(state, field, kept)
+    for k, kept in enumerate((z1, z2, z3, z4, z5, z6, z7)):
+        store(state, EARLIER + k, kept)
+
+
+@compiled
+def _remember(flags: np.ndarray, recent: np.ndarray, fresh: bool) -> None:
+    """The first reading of a `fresh` life stands for earlier ones."""
+    for i in range(len(flags) - RECENT if fresh else max(len(flags) - RECENT, 0), len(flags)):
+        for j in range(LANES):
+            recent[j] = (recent[j] << FLAG_BITS | np.int64(flags[max(i, 0), j])) & (1 << FLAG_BITS * RECENT) - 1
 
 
 @compiled
 def _filter(
-    rules: Rules, z: np.ndarray, elapsed: np.ndarray, age: np.ndarray, start: np.ndarray, at: np.ndarray,
-    out: np.ndarray,
+    limits: np.ndarray, lags: Any, early: float, z: np.ndarray, elapsed: np.ndarray, ages: np.ndarray,
+    state: np.ndarray,
 ) -> None:  # fmt: skip
-    """A value counts for the time since the one before it. Until a mean's memory is full, all count alike."""
-    one, zero, lags, taken = np.float32(1), np.float32(0), rules.lags, 0
-    last, seen, baseline, roughness, unseen, since_change, since_read = start[: SINCE_READ + 1]
-    means, first_change = start[MEANS:].copy(), start[FIRST_CHANGE]
-    for i in range(len(z)):
-        x, missing = z[i], np.isnan(z[i])
-        since_change, since_read = since_change + elapsed[i], since_read + elapsed[i]
-        unseen += elapsed[i] / (elapsed[i] + lags[4]) * (np.float32(missing) - unseen)
-        if not missing:
-            if seen:
-                roughness += max(since_read / (since_read + lags[2]), one / seen) * (
-                    abs(x - last) - roughness
-                )
-                if x != last:
-                    since_change, first_change = zero, first_change or np.float32(age[i])
-            seen += one
-            even = one / seen
-            for k in range(FILTERS):
-                means[k] += max(since_read / (since_read + lags[k]), even) * (x - means[k])
-            if age[i] < rules.early or seen <= 2:
-                baseline += even * (x - baseline)
-            last, since_read = x, zero
-        if taken < len(at) and at[taken] == i:
-            for k, value in enumerate((last, seen, baseline, roughness, unseen, since_change, since_read)):
-                out[taken, k] = value
-            out[taken, FIRST_CHANGE] = first_change
-            for k in range(FILTERS):
-                out[taken, MEANS + k] = means[k]
-            taken += 1
+    """Compresses `z`. A value counts for the time since the one before it. Until a mean's memory is full, all
+    count alike."""
+    centre, width, height = load(limits, CENTRE), load(limits, WIDTH), load(limits, HEIGHT)
+    for i in range(len(elapsed)):
+        store(z, i, height * soft_log((load(z, i) - centre) / width))
+    last, seen, baseline, roughness = load(state, LAST), load(state, SEEN), load(state, BASELINE), load(state, ROUGHNESS)
+    unseen, since_change, since_read = load(state, UNSEEN), load(state, SINCE_CHANGE), load(state, SINCE_READ)
+    first_change = load(state, FIRST_CHANGE)
+    for i, used in enumerate(elapsed):
+        read = load(z, i) == load(z, i)
+        x, since_read = where(read, load(z, i), last), since_read + used
+        unseen += used / (used + lags[4]) * (single(~read) - unseen)
+        rate = most(since_read / (since_read + lags[2]), 1 / seen)
+        roughness = where(read & (seen > 0), roughness + rate * (abs(x - last) - roughness), roughness)
+        changed = (seen > 0) & (x != last)
+        since_change = where(changed, 0, since_change + used)
+        first_change = where(changed & (first_change == 0), ages[i], first_change)
+        even, counted = where(read, 1 / (seen + 1), 0), where(read, since_read, 0)
+        for k in range(FILTERS):
+            mean = load(state, MEANS + k)
+            store(state, MEANS + k, mean + most(counted / (counted + lags[k]), even) * (x - mean))
+        baseline = where((seen <= 1) | (ages[i] < early), baseline + even * (x - baseline), baseline)
+        last, seen, since_read = x, seen + single(read), where(read, 0, since_read)
+    for field, kept in enumerate((last, seen, baseline, roughness, unseen, since_change, since_read)):
+        store(state, field, kept)
+    store(state, FIRST_CHANGE, first_change)
 
 
 @compiled
-def _slide(smoothing: float, z: np.ndarray, start: np.ndarray, at: np.ndarray, out: np.ndarray) -> None:
+def _slide(smoothing: float, z: np.ndarray, window: np.ndarray) -> None:
     """A missing value leaves the smoothed one as it was. Before a sensor's first value there is NaN."""
-    path = np.concatenate((start, z))
-    for i in range(len(start), len(path)):
+    path = np.concatenate((window, z))
+    for i in range(len(window), len(path)):
         if np.isnan(path[i]):
             path[i] = path[i - 1]
         elif not np.isnan(path[i - 1]):
             path[i] = path[i - 1] + smoothing * (path[i] - path[i - 1])
-    for taken, i in enumerate(at):
-        out[taken] = path[i + 1 : i + 1 + len(start)]
+    for k in range(len(window)):
+        window[k] = path[len(z) + k]

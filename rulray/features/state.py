@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from rulray.core.stored import Array
 from rulray.features import kernel
 from rulray.features.kernel import FILTERS, FLAG_BITS, RECENT, Arrays
+from rulray.features.lanes import in_blocks
 from rulray.features.limits import SensorLimits
 from rulray.features.scaling import Scaler
 from rulray.fleet.clock import Clock
@@ -115,20 +117,18 @@ class Tracker:
             life, first = life + len(batch), first + len(batch.time)
         return out
 
-    @property
+    @cached_property
     def _rules(self) -> kernel.Rules:
         scaler, limits, filters = self.scaler, self.limits, self.filters
-        exact = (
-            scaler.mean, scaler.inverse_scale, scaler.slope[:, scaler.sloped], limits.seen, limits.bounds,
-            limits.step, limits.shift, limits.zero, limits.fall, limits.reads_zero, limits.repeats,
+        fixed = np.vstack([
+            limits.seen, limits.bounds, limits.step, limits.shift, limits.zero, limits.fall, limits.reads_zero,
+            limits.repeats, limits.compression,
+        ])  # fmt: skip
+        return kernel.Rules(
+            in_blocks(scaler.mean), in_blocks(scaler.inverse_scale),
+            in_blocks(scaler.slope[:, scaler.sloped].swapaxes(1, 2)), in_blocks(fixed.T.astype("f4")),
+            tuple(filters.lags.astype("f4")), float(filters.early), float(filters.smoothing), float(self.clock.step),
         )  # fmt: skip
-        return kernel.Rules._make(
-            [
-                *(_plain(array, "f8") for array in exact),
-                *(_plain(array, "f4") for array in (limits.compression, filters.lags)),
-                *map(float, (filters.early, filters.smoothing, self.clock.step)),
-            ]
-        )
 
 
 def _plain(array: np.ndarray, dtype: str | None = None) -> np.ndarray:

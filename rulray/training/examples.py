@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
-from rulray.features.kernel import soft_log
+from rulray.features.lanes import soft_log
 from rulray.features.state import Tracker
 from rulray.features.wear import measure_wear
 from rulray.fleet.lives import Lives
