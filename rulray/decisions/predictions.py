@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rulray.core.threads import in_threads
 from rulray.decisions.changes import chances_by
 from rulray.decisions.costs import Costs, Options
 from rulray.decisions.outlook import Outlook
@@ -51,10 +52,11 @@ def predict_lives(model: TrainedModel, lives: Lives, criteria: Criteria, share: 
         ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
     lives, scale = lives.select(~lives.blank), model.clock.units_per_step
-    every, parts = int(len(lives.time) // (MOST_READINGS * share)) + 1, []
+    every = int(len(lives.time) // (MOST_READINGS * share)) + 1
     lifetimes, costs = model.training.get("lifetimes"), criteria.costs
     price = costs.price_of_life(lifetimes, typical_life(model))
-    for batch in lives.batches(every * readings_at_once(model)):
+
+    def predict(batch: Lives) -> pd.DataFrame:
         before_last = batch.lengths[batch.life] - 1 - batch.position
         # The choice shifts from life to life, or it would favour the end of each, where the error is least.
         even = (before_last + batch.life) % every == 0
@@ -84,7 +86,9 @@ def predict_lives(model: TrainedModel, lives: Lives, criteria: Criteria, share: 
             "due": is_due(curves, every * scale, costs, price) & even[taken],
             **dict(zip(RISKS, risks_in(estimate, model.cap, horizons_up_to(model.cap)).T)),
         }
-        parts.append(pd.DataFrame(columns))
+        return pd.DataFrame(columns)
+
+    parts = list(in_threads(predict, lives.batches(every * readings_at_once(model))))
     frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     curve = model.predictor.age_curve
     return by_age(model, curve, frame, criteria.horizon) if curve and parts else frame

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.spilling import spilled
+from rulray.core.threads import in_threads
 from rulray.engine.cluster import connected, quieten, users_errors
 from rulray.engine.resources import Workers, wait_for
 from rulray.engine.tasks import each_in_turn
@@ -32,7 +33,7 @@ def map_rows(
     """
     apply = partial(_of_rows, function)
     if not connected():
-        return (result for read in reads for result in apply(read()))
+        return chain.from_iterable(in_threads(lambda read: list(apply(read())), reads))
     if gpus:
         return chain.from_iterable(each_in_turn(lambda read: list(apply(read())), reads, gpus))
     return _results(_dataset(reads), apply, 0)
@@ -45,7 +46,7 @@ def map_buckets(
     reads = [partial(_packed, read, buckets) for read in reads or [partial(join_rows, [])]]
     apply = partial(_of_buckets, function)
     if not connected():
-        return apply(spilled(read() for read in reads))
+        return apply(spilled(in_threads(lambda read: read(), reads)))
     if len(reads) == 1:  # as on most nights; it is dealt out sooner than a shuffle would have started
         import ray.data
 
@@ -81,11 +82,13 @@ def _packed(read: Read, buckets: int) -> pa.Table:
 
 
 def _of_buckets(function: Callable[[int, pa.Table], Result], packed: pa.Table) -> Iterator[Result]:
-    for bucket in sorted(pc.unique(packed["bucket"]).to_pylist()) if packed.num_rows else ():
+    def of_bucket(bucket: int) -> Result:
         streams = (packed["rows"][index] for index in np.flatnonzero(packed["bucket"].to_numpy() == bucket))
-        yield function(
+        return function(
             bucket, join_rows(pa.ipc.open_stream(stream.as_buffer()).read_all() for stream in streams)
         )
+
+    return in_threads(of_bucket, sorted(pc.unique(packed["bucket"]).to_pylist()) if packed.num_rows else ())
 
 
 def _results(rows: Any, apply: Callable[[pa.Table], Iterator[Result]], gpus: float) -> Iterator[Result]:
@@ -149,5 +152,6 @@ def _loaded(function: Any) -> Callable[[pa.Table], Any]:
 
 def _apply(rows: pa.Table, function: list[Any]) -> pa.Table:
     results = [pickle.dumps(result, protocol=5) for result in _loaded(function[0])(rows)]
-    pa.default_memory_pool().release_unused()  # or a worker keeps the peak of every task it has run
+    if rows.nbytes > SHUFFLE_BYTES:  # or a worker keeps the peak of every task it has run
+        pa.default_memory_pool().release_unused()
     return pa.table({"result": pa.array(results, pa.large_binary())})

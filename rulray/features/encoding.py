@@ -5,13 +5,28 @@ The rank spreads out the usual values, and the logarithm tells apart those beyon
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from rulray.features.lanes import compiled, soft_log
+from rulray.features.lanes import (
+    LANES,
+    compiled,
+    in_blocks,
+    least,
+    load,
+    most,
+    single,
+    soft_log,
+    store,
+    where,
+    within,
+)
 
 CHANNELS = 5  # of each input: its rank, its logarithm, and soft steps at a low, a middle and a high rank
 KNOTS = 32
-FIELDS = KNOTS + 5  # of a column's encoding
+FIELDS = KNOTS + 5  # of a column's encoding: the knots, then these
+CENTRE, INVERSE_SPREAD, MIDDLE, INVERSE_SCALE, INVERSE_SIZE = range(KNOTS, FIELDS)
 LARGEST = 6.0
 
 
@@ -36,40 +51,42 @@ def rescaled(encoding: np.ndarray, factor: float) -> np.ndarray:
     return np.asarray(encoding * np.array([*[factor] * KNOTS, 1, 1, factor, 1 / factor, 1], np.float32))
 
 
-@compiled
 def encode(inputs: np.ndarray, encoding: np.ndarray) -> np.ndarray:
     """[histories, columns, CHANNELS]. A missing input is all 0, and so is one that never varied."""
-    out, one = np.empty((*inputs.shape, CHANNELS), np.float32), np.float32(1)
-    centre, inverse_spread, middle, inverse_scale, inverse_size = np.ascontiguousarray(encoding[:, KNOTS:].T)
-    places, channels = np.empty_like(centre), np.empty((CHANNELS, len(centre)), np.float32)
-    for history in range(len(inputs)):
-        row = inputs[history]
-        for column in range(len(row)):
-            x, knots, below = row[column], encoding[column], 0
-            for half in (16, 8, 4, 2, 1):
-                below += half * (knots[below + half] <= x)
-            below = min(below, KNOTS - 2)
-            inside = (x - knots[below]) / max(knots[below + 1] - knots[below], np.float32(1e-30))
-            places[column] = np.float32(below) + min(max(inside, np.float32(0)), one)
-        for column in range(len(row)):
-            known = (row[column] == row[column]) & (inverse_size[column] > 0)
-            rank = (places[column] - centre[column]) * inverse_spread[column]
-            away = _within((row[column] - middle[column]) * inverse_scale[column], np.float32(1e9))
-            log = _within(soft_log(away) * inverse_size[column], np.float32(LARGEST))
-            for channel, value in enumerate((rank, log, _step(rank + one), _step(rank), _step(rank - one))):
-                channels[channel, column] = value if known else np.float32(0)
-        for column in range(len(row)):
-            for channel in range(CHANNELS):
-                out[history, column, channel] = channels[channel, column]
+    out = np.empty((*inputs.shape, CHANNELS), np.float32)
+    _encode(np.require(inputs, "f4", ["C", "W"]), in_blocks(encoding), out)
     return out
 
 
 @compiled
-def _within(x: np.float32, limit: np.float32) -> np.float32:
-    return min(max(x, -limit), limit)
+def _encode(inputs: np.ndarray, blocks: np.ndarray, out: np.ndarray) -> None:
+    row, channels = (
+        np.zeros(len(blocks) * LANES, np.float32),
+        np.empty((len(blocks), CHANNELS, LANES), np.float32),
+    )
+    for history in range(len(inputs)):
+        for column in range(inputs.shape[1]):
+            row[column] = inputs[history, column]
+        for block in range(len(blocks)):
+            x, first = load(row, block), block * FIELDS
+            place, low, high = single(0), load(blocks, first), load(blocks, first + 1)
+            for knot in range(1, KNOTS - 1):
+                passed = load(blocks, first + knot) <= x
+                place, low = where(passed, knot, place), where(passed, load(blocks, first + knot), low)
+                high = where(passed, load(blocks, first + knot + 1), high)
+            place += least(most((x - low) / most(high - low, 1e-30), 0), 1)
+            rank = (place - load(blocks, first + CENTRE)) * load(blocks, first + INVERSE_SPREAD)
+            away = within((x - load(blocks, first + MIDDLE)) * load(blocks, first + INVERSE_SCALE), 1e9)
+            log = within(soft_log(away) * load(blocks, first + INVERSE_SIZE), LARGEST)
+            known = (x == x) & (load(blocks, first + INVERSE_SIZE) > 0)
+            for channel, value in enumerate((rank, log, _step(rank + 1), _step(rank), _step(rank - 1))):
+                store(channels, block * CHANNELS + channel, where(known, value, 0))
+        for column in range(inputs.shape[1]):
+            for channel in range(CHANNELS):
+                out[history, column, channel] = channels[column // LANES, channel, column % LANES]
 
 
 @compiled
-def _step(x: np.float32) -> np.float32:
+def _step(x: Any) -> Any:
     """Rises from -1 to 1 about as tanh(2 x) does."""
-    return np.float32(x / np.sqrt(np.float32(0.2) + x * x))
+    return x / np.sqrt(0.2 + x * x)

@@ -10,7 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulray.features.lanes import LANES, compiled, least, load, most, single, soft_log, store, where, within
+from rulray.features.lanes import (
+    LANES,
+    compiled,
+    least,
+    load,
+    most,
+    single,
+    soft_log,
+    some,
+    store,
+    where,
+    within,
+)
 from rulray.features.limits import MARKERS, STUCK_AFTER
 
 FILTERS = 8  # exponential means of each sensor, from fast to slow
@@ -90,10 +102,15 @@ def advance(
     z-score, NaN where absent, and its flags.
     """
     longest, sensors = np.diff(readings.offsets).max(), len(readings.raw)
-    elapsed, zeros, frozen = np.empty(longest, np.float32), np.empty(longest, np.int32), np.empty(longest, np.bool_)
+    elapsed, zeros, frozen = (
+        np.empty(longest, np.float32),
+        np.empty(longest, np.int32),
+        np.empty(longest, np.bool_),
+    )
     state, recent = np.zeros((SENSOR_FIELDS, LANES), np.float32), np.zeros(LANES, np.int64)
     raw = np.zeros((1 + TILE, LANES))  # the first row holds the reading before the tile
     z, flags = np.empty((TILE, LANES), np.float32), np.empty((TILE, LANES), np.float32)
+    rates = np.empty((FILTERS, LANES), np.float32)
     first_asked = np.searchsorted(asked, readings.offsets)
     for life in range(len(readings.offsets) - 1):
         first, count = readings.offsets[life], readings.offsets[life + 1] - readings.offsets[life]
@@ -123,14 +140,19 @@ def advance(
                 _remember(flags[:size], recent, done == 0 and start.life[life, READINGS] == 0)
                 for j in range(lanes if measured.size else 0):
                     measured[lowest + j, span], flagged[lowest + j, span] = z[:size, j], flags[:size, j]
-                _filter(limits, rules.lags, rules.early, z, elapsed[done:stop], readings.age[span], state)
+                _filter(
+                    limits, rules.lags, rules.early, z, elapsed[done:stop], readings.age[span], state, rates
+                )
                 for j in range(lanes if window.size else 0):
                     _slide(rules.smoothing, z[:size, j], window[j])
                 for j in range(lanes):
                     raw[0, j] = raw[size, j]
                 if taken < len(at) and at[taken] == stop - 1:
                     for j in range(lanes):
-                        out.raw[row + taken, lowest + j], out.flags[row + taken, lowest + j] = raw[0, j], recent[j]
+                        out.raw[row + taken, lowest + j], out.flags[row + taken, lowest + j] = (
+                            raw[0, j],
+                            recent[j],
+                        )
                         for field in range(SENSOR_FIELDS):
                             out.sensors[row + taken, lowest + j, field] = state[field, j]
                         for k in range(window.shape[1]):
@@ -219,19 +241,33 @@ def _judge(
     elapsed: np.ndarray, state: np.ndarray,
 ) -> None:  # fmt: skip
     """Sets `flags`, and makes `z` NaN where a value is impossible, frozen or a lone leap."""
-    step, down, up, limit = load(limits, STEP), load(limits, SHIFT_DOWN), load(limits, SHIFT_UP), load(limits, FREEZES_AFTER)
+    step, down, up, limit = (
+        load(limits, STEP),
+        load(limits, SHIFT_DOWN),
+        load(limits, SHIFT_UP),
+        load(limits, FREEZES_AFTER),
+    )
     run, since_jump, level = load(state, REPEATS), load(state, SINCE_JUMP), load(state, LOGGED_LEVEL)
-    z1, z2, z3, z4 = load(state, EARLIER), load(state, EARLIER + 1), load(state, EARLIER + 2), load(state, EARLIER + 3)
+    z1, z2, z3, z4 = (
+        load(state, EARLIER),
+        load(state, EARLIER + 1),
+        load(state, EARLIER + 2),
+        load(state, EARLIER + 3),
+    )
     z5, z6, z7 = load(state, EARLIER + 4), load(state, EARLIER + 5), load(state, EARLIER + 6)
     for i in range(len(elapsed)):
         value, x = single(load(raw, 1 + i)), load(z, i)
         run, unlogged = where(load(raw, 1 + i) == load(raw, i), run + 1, 0), x != x
-        level = where(unlogged, level, where(level != level, within(x, 10), level + 0.2 * (within(x, 10) - level)))
+        level = where(
+            unlogged, level, where(level != level, within(x, 10), level + 0.2 * (within(x, 10) - level))
+        )
 
-        odd = (x < load(limits, LOWER_BOUND)) | (x > load(limits, UPPER_BOUND))
-        for marker in _MARKERS:
-            odd |= value == marker
-        impossible = odd & ((x < load(limits, LOWEST)) | (x > load(limits, HIGHEST)))
+        impossible = (x < load(limits, LOWEST)) | (x > load(limits, HIGHEST))
+        if some(impossible):
+            odd = (x < load(limits, LOWER_BOUND)) | (x > load(limits, UPPER_BOUND))
+            for marker in _MARKERS:
+                odd |= value == marker
+            impossible &= odd
         impossible |= (value == 0) & ((load(limits, READS_ZERO) == 0) | (zeros[i] > 0))
         has_frozen = where(limit > 0, (run >= limit) & (value != 0), frozen[i])
         x = where(has_frozen | impossible, np.nan, x)
@@ -240,11 +276,12 @@ def _judge(
         absent = ((abs(x - z1) > step) & (abs(x - z2) > step)) | (x != x)
         jumped = (abs(z1 - z2) > step) & (abs(z1 - z3) > step) & (abs(x - z1) < abs(x - z2))
         # So it has if the last four readings all lie far below, or above, the four before them.
-        floor, ceiling = least(least(z4, z5), least(z6, z7)), most(most(z4, z5), most(z6, z7))
-        believable = most(down, load(limits, FALL) * (floor - load(limits, ZERO)))
-        falls, rises = floor - most(most(x, z1), most(z2, z3)) > believable, least(least(x, z1), least(z2, z3)) - ceiling > up
-        between = (z1 + z2) + (z3 + z5) + (z6 + z7)
-        jumped |= (down > 0) & (falls | rises) & (between == between)
+        if some((down > 0) & (abs(x - z4) > least(down, up))):
+            floor, ceiling = least(least(z4, z5), least(z6, z7)), most(most(z4, z5), most(z6, z7))
+            believable = most(down, load(limits, FALL) * (floor - load(limits, ZERO)))
+            falls = floor - most(most(x, z1), most(z2, z3)) > believable
+            rises, every = least(least(x, z1), least(z2, z3)) - ceiling > up, z1 + z2 + z3 + z5 + z6 + z7
+            jumped |= (down > 0) & (falls | rises) & (every == every)
         z1, z2, z3, z4, z5, z6, z7 = x, z1, z2, z3, z4, z5, z6
 
         since_jump, stuck = where(jumped, 0, since_jump + elapsed[i]), has_frozen & (run >= STUCK_AFTER)
@@ -262,35 +299,46 @@ def _remember(flags: np.ndarray, recent: np.ndarray, fresh: bool) -> None:
     """The first reading of a `fresh` life stands for earlier ones."""
     for i in range(len(flags) - RECENT if fresh else max(len(flags) - RECENT, 0), len(flags)):
         for j in range(LANES):
-            recent[j] = (recent[j] << FLAG_BITS | np.int64(flags[max(i, 0), j])) & (1 << FLAG_BITS * RECENT) - 1
+            recent[j] = (recent[j] << FLAG_BITS | np.int64(flags[max(i, 0), j])) & (
+                1 << FLAG_BITS * RECENT
+            ) - 1
 
 
 @compiled
 def _filter(
     limits: np.ndarray, lags: Any, early: float, z: np.ndarray, elapsed: np.ndarray, ages: np.ndarray,
-    state: np.ndarray,
+    state: np.ndarray, rates: np.ndarray,
 ) -> None:  # fmt: skip
     """Compresses `z`. A value counts for the time since the one before it. Until a mean's memory is full, all
     count alike."""
-    centre, width, height = load(limits, CENTRE), load(limits, WIDTH), load(limits, HEIGHT)
+    centre, narrowing, height = load(limits, CENTRE), 1 / load(limits, WIDTH), load(limits, HEIGHT)
     for i in range(len(elapsed)):
-        store(z, i, height * soft_log((load(z, i) - centre) / width))
-    last, seen, baseline, roughness = load(state, LAST), load(state, SEEN), load(state, BASELINE), load(state, ROUGHNESS)
+        store(z, i, height * soft_log((load(z, i) - centre) * narrowing))
+    last, seen, baseline, roughness = (
+        load(state, LAST),
+        load(state, SEEN),
+        load(state, BASELINE),
+        load(state, ROUGHNESS),
+    )
     unseen, since_change, since_read = load(state, UNSEEN), load(state, SINCE_CHANGE), load(state, SINCE_READ)
-    first_change = load(state, FIRST_CHANGE)
+    first_change, paced = load(state, FIRST_CHANGE), single(np.nan)
     for i, used in enumerate(elapsed):
         read = load(z, i) == load(z, i)
         x, since_read = where(read, load(z, i), last), since_read + used
         unseen += used / (used + lags[4]) * (single(~read) - unseen)
-        rate = most(since_read / (since_read + lags[2]), 1 / seen)
+        even, counted = where(read, 1 / (seen + 1), 0), where(read, since_read, 0)
+        if some(counted != paced):  # mostly a reading comes as long after the last as that one did
+            paced = counted
+            for k in range(FILTERS):
+                store(rates, k, counted / (counted + lags[k]))
+        rate = most(load(rates, 2), 1 / seen)
         roughness = where(read & (seen > 0), roughness + rate * (abs(x - last) - roughness), roughness)
         changed = (seen > 0) & (x != last)
         since_change = where(changed, 0, since_change + used)
         first_change = where(changed & (first_change == 0), ages[i], first_change)
-        even, counted = where(read, 1 / (seen + 1), 0), where(read, since_read, 0)
         for k in range(FILTERS):
             mean = load(state, MEANS + k)
-            store(state, MEANS + k, mean + most(counted / (counted + lags[k]), even) * (x - mean))
+            store(state, MEANS + k, mean + most(load(rates, k), even) * (x - mean))
         baseline = where((seen <= 1) | (ages[i] < early), baseline + even * (x - baseline), baseline)
         last, seen, since_read = x, seen + single(read), where(read, 0, since_read)
     for field, kept in enumerate((last, seen, baseline, roughness, unseen, since_change, since_read)):

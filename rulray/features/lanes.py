@@ -1,7 +1,8 @@
 """LANES numbers as one value in compiled code, so that each operation on them is a vector instruction.
 
 The compiler would not find those by itself in loops that keep as much state as ours. Arithmetic, comparisons, `&`,
-`|`, `~`, `abs`, `np.sqrt` and `np.copysign` work as on arrays, and a plain number stands for itself in every lane.
+`|`, `~`, `abs`, `np.rint`, `np.sqrt` and `np.copysign` work as on arrays, and a plain number stands for itself in
+every lane.
 """
 
 from __future__ import annotations
@@ -96,16 +97,26 @@ def _builtin(name: str) -> Callable[..., Any]:
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: (builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered)(sign, a, b)
+    return lambda builder, a, b: (builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered)(
+        sign, a, b
+    )
 
 
-for _name, _method in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv", "and": "and_", "or": "or_"}.items():
+for _name, _method in {
+    "add": "fadd",
+    "sub": "fsub",
+    "mul": "fmul",
+    "truediv": "fdiv",
+    "and": "and_",
+    "or": "or_",
+}.items():
     for _form in (f"__{_name}__", f"__i{_name}__"):
         _binary(getattr(operator, _form), getattr(ir.IRBuilder, _method))
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _binary(getattr(operator, _name), _comparison(_sign), MASK)
 _binary(np.copysign, _builtin("copysign"))
 _unary(np.sqrt, _builtin("sqrt"))
+_unary(np.rint, _builtin("rint"))
 _unary(abs, _builtin("fabs"))
 _unary(operator.invert, ir.IRBuilder.not_)
 
@@ -121,6 +132,32 @@ def _single(_: Any, a: Any) -> Any:
     return _lowered(SINGLES, (a,), (SINGLES,), lambda _, value: value)
 
 
+@intrinsic
+def _some(_: Any, mask: Any) -> Any:
+    bits = ir.IntType(LANES)
+    return _lowered(
+        types.boolean,
+        (mask,),
+        (MASK,),
+        lambda builder, m: builder.icmp_unsigned("!=", builder.bitcast(m, bits), bits(0)),
+    )
+
+
+@intrinsic
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return _lowered(SINGLES, (a, b, c), (SINGLES,) * 3, _builtin("fmuladd"))
+
+
+@intrinsic
+def _two_to(_: Any, whole: Any) -> Any:
+    def emit(builder: Any, power: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(32), LANES)
+        exponent = builder.add(builder.fptosi(power, bits), bits(127))
+        return builder.bitcast(builder.shl(exponent, bits(23)), SINGLES.llvm)
+
+    return _lowered(SINGLES, (whole,), (SINGLES,), emit)
+
+
 def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     rows, index = signature.args[:2]
     assert rows.layout == "C"
@@ -132,7 +169,9 @@ def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @intrinsic
 def _load(_: Any, rows: Any, index: Any) -> Any:
-    return Lanes(rows.dtype)(rows, index), lambda c, builder, *call: builder.load(_row(c, builder, *call), align=4)
+    return Lanes(rows.dtype)(rows, index), lambda c, builder, *call: builder.load(
+        _row(c, builder, *call), align=4
+    )
 
 
 @intrinsic
@@ -145,6 +184,9 @@ def _store(_: Any, rows: Any, index: Any, value: Any) -> Any:
 
 
 where: Callable[[Any, Any, Any], Any] = _where  # as np.where
+some: Callable[[Any], bool] = _some  # whether a mask is true in any lane
+multiply_add: Callable[[Any, Any, Any], Any] = _multiply_add  # a * b + c
+two_to: Callable[[Any], Any] = _two_to  # of a whole number
 single: Callable[[Any], Any] = _single  # as float32; a mask gives 0 and 1
 # The LANES numbers from `index` times LANES on, in a contiguous array of any shape. Nothing checks the bounds.
 load: Callable[[np.ndarray, int], Any] = _load
@@ -165,6 +207,27 @@ def most(a: Any, b: Any) -> Any:
 @compiled
 def within(x: Any, limit: Any) -> Any:
     return least(most(x, -limit), limit)
+
+
+@compiled
+def _exp_parts(x: Any) -> tuple[Any, Any]:
+    """A power of two, and a small number: exp(x) is the first times one more than the second."""
+    x = within(x, 60)
+    power = np.rint(x * 1.442695041)
+    r = x - power * 0.693359375 + power * 2.12194440e-4
+    return two_to(power), r + r * r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))
+
+
+@compiled
+def exp(x: Any) -> Any:
+    power, small = _exp_parts(x)
+    return power * (1 + small)
+
+
+@compiled
+def expm1(x: Any) -> Any:
+    power, small = _exp_parts(x)
+    return power * small + (power - 1)
 
 
 @compiled

@@ -111,7 +111,9 @@ class Cutter:
             life, time, row = life[~unused], time[~unused], row[~unused]
 
         given = set(rows.column_names)
-        values = {name: rows[name].to_numpy() for name in self.columns.names if name in given}
+        # Arrow's allocator uses its memory again, where NumPy's would ask the system for it anew.
+        whole = rows.select([name for name in self.columns.names if name in given]).combine_chunks()
+        values = {name: column.to_numpy() for name, column in zip(whole.column_names, whole.columns)}
         readings = Tidying(life, time, row, np.zeros(len(row), bool), values)
         readings.merge_repeats()
         if self.clock.resample:

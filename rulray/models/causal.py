@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -9,6 +12,7 @@ from torch import Tensor, nn
 
 from rulray.features.encoding import CHANNELS, FIELDS, encode, fit_encoding, rescaled
 from rulray.features.inputs import AGES, TRENDS, InputLayout
+from rulray.models import quick
 from rulray.models.layers import OUTPUTS, Dense, Network, NetworkSpec, Shape, matched
 
 GATE_PACE = 5.0  # times that of the weights, at which gates are learnt
@@ -66,13 +70,12 @@ class CausalNetwork(Network):
         `signal` [members, rows, inputs] is the share of each gate's output that is not noise. Gates act on the
         weights, which are far fewer than the values.
         """
-        weight = layer.weight.unflatten(1, (-1, CHANNELS))[:, None]
         x = x.to(torch.float32, memory_format=torch.contiguous_format).flatten(3)
-        out = x @ (weight * (signal.sqrt() * used)[..., None, None]).flatten(2, 3) + layer.bias[:, None]
+        out = x @ _scaled(layer, signal.sqrt() * used).flatten(2, 3) + layer.bias[:, None]
         if self.training:
             # The members have different examples, so they can share the noise.
             noise = torch.empty(*out.shape[1:3], used.shape[1], device=x.device).uniform_(-(3**0.5), 3**0.5)
-            out = out + noise @ (weight.sum(3) * ((1.0001 - signal).sqrt() * used)[..., None])
+            out = out + noise @ _scaled(layer, (1.0001 - signal).sqrt() * used).sum(3)
         return out
 
     def forward(self, prepared: Tensor) -> Tensor:
@@ -101,6 +104,39 @@ class CausalNetwork(Network):
             outputs: Tensor = self.head(h.float())
         return outputs
 
+    @torch.no_grad()
+    def answering(self, members: Sequence[int]) -> Callable[[np.ndarray], Tensor]:
+        if self.roots.is_cuda:
+            return super().answering(members)
+        passed = torch.sigmoid(self._signal()).sqrt() * (self.encoding[:, -1] > 0)
+        latest = _scaled(self.latest, passed[:, None, : self.present]).flatten(1, 3)
+        stem = _scaled(self.stem, passed[:, self.present :].unflatten(1, (len(TRENDS), -1))).flatten(2, 3)
+        blocks = (
+            torch.stack([getattr(block, name) for block in self.blocks], 1) for name in ("weight", "bias")
+        )
+        layers = [
+            quick.layer(weight.detach().numpy(), bias.detach().numpy())
+            for weight, bias in (
+                (latest, self.latest.bias + self.categories[:, :1]),
+                (stem, self.stem.bias[:, None]),
+                blocks,
+                *((layer.weight, layer.bias) for layer in (self.gather, self.hidden, self.head)),
+            )
+        ]
+        layers.append(self.categories.detach().numpy())
+        return partial(
+            self._quickly, quick.Weights._make([*(own[list(members)] for own in layers), stem.shape[-1]])
+        )
+
+    def _quickly(self, weights: quick.Weights, inputs: np.ndarray) -> Tensor:
+        prepared, categories = self.prepare(inputs).numpy(), self.layout.categories
+        levels = prepared[:, list(categories), 0].astype(int)
+        levels += (levels > 0) * np.cumsum([0, *map(len, categories.values())])[:-1]
+        outputs = np.empty((len(weights.head), len(inputs), OUTPUTS), np.float32)
+        flat = prepared.reshape(len(inputs), CHANNELS * inputs.shape[1])
+        quick.forward(weights, flat, np.ascontiguousarray(levels), outputs)
+        return torch.from_numpy(outputs)
+
     def carried_over(self, base: Network, stretch: float) -> dict[str, Tensor]:
         assert isinstance(base, CausalNetwork)
         weights = {name: value.clone() for name, value in (self.state_dict() | base.state_dict()).items()}
@@ -128,6 +164,11 @@ class CausalNetwork(Network):
             moved[:, new] = weights[name][:, old]
             weights[name] = moved
         return weights | {"encoding": encoding}
+
+
+def _scaled(layer: Dense, factors: Tensor) -> Tensor:
+    """Its weights [members, rows, inputs, CHANNELS, outputs], times `factors` [members, rows, inputs]."""
+    return layer.weight.unflatten(1, (-1, CHANNELS))[:, None] * factors[..., None, None]
 
 
 _DEFAULTS = {"members": 4, "kernel_size": 3, "dropout": 0.1, "learning_rate": 4e-3, "weight_decay": 0.1}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Protocol
@@ -28,12 +29,7 @@ from rulray.models.predictor import Basis
 from rulray.models.pretrained.references import PretrainedEstimator, References
 from rulray.models.trees import Modes, RiskTrees
 
-# Of inputs; on a CPU, what is made of them stays in its cache.
-VALUES_AT_ONCE = {
-    "cpu": 50_000,
-    "cuda": 20_000_000,
-}
-ANSWERS_AT_ONCE = 2048
+ANSWERS_AT_ONCE = 1024
 
 
 class Estimator(Protocol):
@@ -46,14 +42,13 @@ class NetworkEstimator:
     network: Network
     member: int | None = None  # in place of the mean of all
 
+    @cached_property
+    def _answer(self) -> Callable[[np.ndarray], torch.Tensor]:
+        return self.network.answering(range(self.network.members) if self.member is None else [self.member])
+
     @torch.inference_mode()
     def below(self, inputs: np.ndarray, times: np.ndarray) -> np.ndarray:
-        network, device = self.network, self.network.roots.device
-        ahead = torch.from_numpy(times).float().to(device)
-        members = slice(None) if self.member is None else [self.member]
-        batches = network.prepare(inputs).split(VALUES_AT_ONCE[device.type] // inputs.shape[1] + 1)
-        curves = [network.below(network(batch[None].to(device))[members], ahead).mean(0) for batch in batches]
-        return torch.cat(curves).cpu().numpy()
+        return self.network.below(self._answer(inputs), times)
 
 
 @dataclass(frozen=True)
@@ -114,7 +109,7 @@ class Ensemble:
             self.fallback,
         )
 
-    @property
+    @cached_property
     def estimators(self) -> dict[str, Estimator]:
         layout, lags = self.design.layout, self.tracker.filters.lags
         every = {

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rulray.features.inputs import InputLayout
+from rulray.features.lanes import compiled, exp, expm1, in_blocks, load, single, store
 
+VALUES_AT_ONCE = {
+    "cpu": 50_000,
+    "cuda": 20_000_000,
+}  # of inputs; on a CPU, what is made of them stays in its cache
 COMPONENTS = 3
 OUTPUTS = 3 * COMPONENTS + 1
 
@@ -80,12 +86,23 @@ class Network(nn.Module):
         """[..., 1] of failing by chance, in each step."""
         return (3 * outputs[..., -1:].float() - 4).clamp(max=8) - 2 * self.roots[0].log()
 
-    def below(self, outputs: Tensor, times: Tensor) -> Tensor:
-        """[..., times] the chance of failing before each."""
-        share, centre, width = (x[..., None] for x in self._mixture(outputs))
-        lasts = F.logsigmoid((centre - times.sqrt()) / width) - F.logsigmoid(centre / width)
-        lasts -= (self._log_hazard(outputs).exp() * times)[..., None, :]
-        return -(share.exp().mT @ lasts.expm1_())[..., 0, :]
+    def answering(self, members: Sequence[int]) -> Callable[[np.ndarray], Tensor]:
+        """A function from rows of the layout to those members' outputs, for as long as the weights stay."""
+        return partial(self._outputs, list(members))
+
+    def _outputs(self, members: list[int], inputs: np.ndarray) -> Tensor:
+        device = self.roots.device
+        batches = self.prepare(inputs).split(VALUES_AT_ONCE[device.type] // inputs.shape[1] + 1)
+        return torch.cat([self(batch[None].to(device))[members] for batch in batches], 1)
+
+    def below(self, outputs: Tensor, times: np.ndarray) -> np.ndarray:
+        """[histories, times] the members' mean chance of failing before each, from [members, histories, OUTPUTS]."""
+        share, centre, width = self._mixture(outputs)
+        mixtures = torch.cat([share.exp(), centre, width, self._log_hazard(outputs).exp()], -1).cpu().numpy()
+        ahead = in_blocks(times.astype(np.float32))
+        below = np.zeros((outputs.shape[1], ahead.size), np.float32)
+        _add_curves(np.ascontiguousarray(mixtures), ahead, below)
+        return np.ascontiguousarray(below[:, : len(times)])
 
     def surprise(self, outputs: Tensor, to_end: Tensor, failed: Tensor) -> tuple[Tensor, Tensor]:
         """[...] minus the log-likelihood of failing at, or else of outliving, `to_end`; and the mixture's width."""
@@ -97,6 +114,22 @@ class Network(nn.Module):
         hazard = torch.logaddexp(F.logsigmoid(z) - width.log(), by_chance + (2 * root + 1e-3).log())
         likelihood = (share + lasts + failed[..., None] * (hazard + self.roots[1].log())).logsumexp(-1)
         return -likelihood, (share.exp() * width).sum(-1).detach()
+
+
+@compiled
+def _add_curves(mixtures: np.ndarray, times: np.ndarray, below: np.ndarray) -> None:
+    for history in range(len(below)):
+        for block in range(len(times)):
+            time, root, total = load(times, block), np.sqrt(load(times, block)), single(0)
+            for member in range(len(mixtures)):
+                worn = single(0)
+                for k in range(COMPONENTS):
+                    share, centre = mixtures[member, history, k], mixtures[member, history, COMPONENTS + k]
+                    steep = -1 / mixtures[member, history, 2 * COMPONENTS + k]
+                    # The logistic's mass between 0 and the root, as a share of all its mass above 0.
+                    worn -= share * expm1(root * steep) / (1 + exp((root - centre) * steep))
+                total += worn - expm1(time * -mixtures[member, history, 3 * COMPONENTS]) * (1 - worn)
+            store(below, history * len(times) + block, total / len(mixtures))
 
 
 class Dense(nn.Module):

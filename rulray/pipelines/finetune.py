@@ -8,11 +8,12 @@ from typing import Any
 
 from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
+from rulray.core.threads import one_thread
 from rulray.engine.resources import training_workers
 from rulray.fleet.source import Fleet
 from rulray.models.ensemble import Ensemble
 from rulray.models.model import TrainedModel
-from rulray.pipelines.recipe import Recipe, one_thread, work_folder
+from rulray.pipelines.recipe import Recipe, work_folder
 from rulray.training.checkpoints import Checkpoint
 from rulray.training.finishing import finish
 from rulray.training.task import Task

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from rulray.core.errors import RulrayError
 from rulray.core.outputs import claim_folder
 from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
+from rulray.core.threads import one_thread
 from rulray.engine.cluster import connected
 from rulray.engine.resources import Workers, require_shared
 from rulray.features.covariates import fit_covariates
@@ -175,17 +175,6 @@ def _write_examples(samplers: dict[str, Sampler], folder: Location, lives: Lives
         part: sampler.write(lives.select(lives.component == part), folder)
         for part, sampler in samplers.items()
     }
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """As in a Ray worker. The networks are small, so more threads cost more CPU and save no time."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def fit(task: Task, workers: Workers, run: Location, share: float = 1.0) -> Checkpoint:

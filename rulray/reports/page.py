@@ -32,7 +32,10 @@ def rounded(values: Any, digits: int = 3) -> Any:
 
 def whole(values: Any) -> list[int | None]:
     """For JSON: whole numbers, and None for NaN."""
-    return [None if value != value else int(value) for value in np.rint(np.asarray(values, float)).tolist()]
+    near = np.rint(np.asarray(values, float))
+    if np.abs(near).max(initial=0) < 2**62:  # so none is NaN
+        return list(near.astype(np.int64).tolist())
+    return [None if value != value else int(value) for value in near.tolist()]
 
 
 def packed(values: np.ndarray, digits: int = 3) -> list[int | None]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rulray.core.threads import in_threads
 from rulray.fleet.events import Events
 from rulray.fleet.lives import Lives, ranges
 from rulray.models.model import TrainedModel
@@ -53,8 +54,9 @@ def histories(
     model: TrainedModel, lives: Lives, orders: Events, measures: Measures, detail: Detail
 ) -> dict[str, dict[str, Any]]:
     """By unit. `lives` are all the lives of those units, and `orders` the work orders on the same clock."""
-    told: dict[str, dict[str, Any]] = {}
-    for batch in whole_units(lives, VALUES_AT_ONCE // len(model.columns.sensors)):
+
+    def tell(batch: Lives) -> dict[str, dict[str, Any]]:
+        told = {}
         lasts = np.flatnonzero(batch.current)
         unit = np.searchsorted(lasts, np.arange(len(batch)))
         to_come = np.cumsum(~batch.blank)[lasts][unit] - np.cumsum(~batch.blank)
@@ -65,7 +67,10 @@ def histories(
             told[name] = charts.get(name, {}) | {
                 "events": [[at, kind] for at, (_, kind) in zip(ticks, events)]
             }
-    return told
+        return told
+
+    batches = in_threads(tell, whole_units(lives, VALUES_AT_ONCE // len(model.columns.sensors)))
+    return {name: history for told in batches for name, history in told.items()}
 
 
 def _events(lives: Lives, orders: Events) -> dict[str, list[tuple[float, str]]]:

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulray.core.errors import RulrayError, some
+from rulray.core.threads import in_threads
 from rulray.fleet.clock import DAY, Night
 from rulray.fleet.cutting import Cutter
 from rulray.fleet.events import NO_EVENTS, Events
@@ -87,9 +88,7 @@ def _latest(model: TrainedModel, cutter: Cutter, rows: pa.Table, options: Scorin
 
 def _every_reading(model: TrainedModel, cutter: Cutter, rows: pa.Table, options: ScoringOptions) -> pa.Table:
     lives = _lives(cutter, rows)
-    parts = [
-        score_readings(part, batch, np.arange(len(batch.time)), options)
-        for part, own in model.split(replace(lives, current=np.zeros(len(lives), bool)))
-        for batch in own.batches(readings_at_once(model))
-    ]
-    return Scored.join(parts).rows
+    parts = model.split(replace(lives, current=np.zeros(len(lives), bool)))
+    batches = ((part, batch) for part, own in parts for batch in own.batches(readings_at_once(model)))
+    scored = in_threads(lambda job: score_readings(*job, np.arange(len(job[1].time)), options), batches)
+    return Scored.join(list(scored)).rows

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulray.core.spilling import spilled
+from rulray.core.threads import in_threads
 from rulray.features.kernel import RECENT
 from rulray.fleet.lives import Lives
 from rulray.models.model import TrainedModel
@@ -20,7 +21,7 @@ from rulray.scoring.status import status_columns
 from rulray.scoring.usage import Diary, Usage, date_columns
 
 VALUES_AT_ONCE = (
-    100_000  # sensors' states; more would leave the CPU's cache, and fewer would pay for more calls
+    50_000  # sensors' states; more would leave the CPU's cache, and fewer would pay for more calls
 )
 DRIFT = 1.0  # training deviations by which the whole fleet must have moved
 
@@ -73,12 +74,20 @@ def score_latest(
     model: TrainedModel, lives: Lives, options: ScoringOptions, start: Settled | None = None
 ) -> list[Scored]:
     """With a `start` for each of them, `lives` are the current ones of one part, and go on from there."""
-    scored, size = [], readings_at_once(model)
-    for part, current in model.split(lives if lives.current.all() else lives.select(lives.current)):
-        for some in (slice(first, first + size) for first in range(0, len(current), size)):
-            batch = current.consecutive(some)
-            scored.append(score_readings(part, batch, batch.last, options, start and start.take(some)))
-    return scored
+
+    def of_some(job: tuple[TrainedModel, Lives, slice]) -> Scored:
+        part, current, some = job
+        batch = current.consecutive(some)
+        return score_readings(part, batch, batch.last, options, start and start.take(some))
+
+    size, parts = (
+        readings_at_once(model),
+        model.split(lives if lives.current.all() else lives.select(lives.current)),
+    )
+    jobs = (
+        (part, own, slice(first, first + size)) for part, own in parts for first in range(0, len(own), size)
+    )
+    return list(in_threads(of_some, jobs))
 
 
 def score_readings(

@@ -30,7 +30,7 @@ class Recent:
         stream, content = pa.BufferOutputStream(), pa.BufferOutputStream()
         with pa.ipc.new_stream(stream, anchors.schema) as writer:
             writer.write_batch(anchors)
-        options = {"store_schema": False, "write_statistics": False, "compression": "none"}
+        options = {"store_schema": False, "write_statistics": False, "compression": "zstd"}
         with pq.ParquetWriter(content, self.rows.schema, use_dictionary=self._coarse(), **options) as writer:
             writer.write_table(self.rows)
             writer.add_key_value_metadata({"anchors": stream.getvalue().to_pybytes()})
