@@ -86,4 +86,6 @@ def test_the_likelihood_finds_a_rare_failure_rate_among_survivors():
         network.surprise(outputs.expand(5000, -1), to_end, failed)[0].mean().backward()
         optimizer.step()
     ahead = np.array([30.0, 100])
-    np.testing.assert_allclose(network.below(outputs.detach()[None, None], ahead)[0], 1 - np.exp(-ahead / 1000), rtol=0.25)
+    np.testing.assert_allclose(
+        network.below(outputs.detach()[None, None], ahead)[0], 1 - np.exp(-ahead / 1000), rtol=0.25
+    )

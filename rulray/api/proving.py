@@ -33,7 +33,10 @@ def backtest(
 
     >>> rulray.backtest("fleet", "last-year", start="2026-01-01", end="2026-12-31", every=7, horizon=30)["verdict"]
     """
-    call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings, "output": output})
+    # Its trainings run side by side, each on one worker.
+    call = TrainingCall(
+        options | {"run_to_failure": run_to_failure, "settings": settings, "output": output, "workers": 1}
+    )
     with_defaults(call.config)
     first, last, costs = as_date(start), as_date(end), Costs(failure_cost, service_cost, lead_time)
     if not (first and last):

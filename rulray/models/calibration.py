@@ -13,6 +13,7 @@ from rulray.models.curve import BINS
 
 FEWEST_UNITS = 9  # failed units; with fewer, nothing can be known of a chance of one in ten
 LEAST = 1e-6  # chance
+IN_CACHE = 2048  # curves
 _PLACES = torch.linspace(0, 1, BINS + 1)  # of the curve's edges, on the scale of the root of time
 _MIDDLES = (_PLACES[1:] + _PLACES[:-1]) / 2
 
@@ -28,10 +29,11 @@ def along_time(ends: Tensor) -> Tensor:
 
 
 def blur_matrix(far: Tensor, least: Tensor) -> Tensor:
-    """[BINS, BINS] the chance that a failure in each bin is moved to before the end of each."""
+    """[BINS, BINS] from the chances of failing before the end of each bin to those of the blurred curve."""
     width = ((far * _MIDDLES) ** 2 + least**2 + 1e-8).sqrt()
     beyond = torch.sigmoid((_MIDDLES[:, None] - _PLACES) / width[:, None])
-    return 1 - beyond[:, 1:] / beyond[:, :1]
+    moved = 1 - beyond[:, 1:] / beyond[:, :1]  # a failure in each bin, to before the end of each
+    return -moved.diff(dim=0, append=moved.new_zeros(1, BINS))
 
 
 def pooled(odds: list[Tensor], weights: Tensor, bias: Tensor, blur: Tensor) -> Tensor:
@@ -42,8 +44,7 @@ def pooled(odds: list[Tensor], weights: Tensor, bias: Tensor, blur: Tensor) -> T
     total = bias.expand_as(odds[0])
     for weight, own in zip(weights, odds):
         total = torch.addcmul(total, weight, own)
-    below = torch.sigmoid(total).cummax(1).values
-    return below.diff(dim=1, prepend=below.new_zeros(len(below), 1)) @ blur
+    return torch.sigmoid(total).cummax(1).values @ blur
 
 
 @dataclass(frozen=True)
@@ -74,5 +75,7 @@ class Calibration:
     def below(self, curves: dict[str, np.ndarray]) -> np.ndarray:
         """[readings, edges] from each estimator's chances of failing before the end of each bin."""
         below = np.zeros((len(next(iter(curves.values()))), BINS + 1))
-        below[:, 1:] = pooled([log_odds(curves[name]) for name in self.weights], *self._numbers).clamp(0, 1)
-        return np.maximum.accumulate(below, 1)
+        for some in (slice(first, first + IN_CACHE) for first in range(0, len(below), IN_CACHE)):
+            odds = [log_odds(curves[name][some]) for name in self.weights]
+            below[some, 1:] = pooled(odds, *self._numbers).clamp(0, 1)
+        return np.maximum.accumulate(below, 1, out=below)
