@@ -12,6 +12,7 @@ import time
 import pandas as pd
 
 from drill.cluster import Cluster, kill, running
+from drill.hosts import ADDRESSES, Hosts, Network
 from drill.servers import BUCKET, KEYS, Relay, S3Server, aws_settings, wait_for
 from rulray import load_model
 from rulray.core.storage import Location
@@ -62,11 +63,10 @@ def training(cluster):
     settings = ("--settings", "speed,load", "--run-to-failure")
     cluster.submit("-m", "rulray", "import", f"{ROOT}/history.parquet", f"{ROOT}/fleet", *settings).succeed()
     options = ("--workers", "2", "--config", f"{ROOT}/quick.toml")
-    assert len(cluster.workers) < 2
     job = cluster.submit("jobs/train.py", f"{ROOT}/fleet", f"{ROOT}/calm", *options)
     calm = job.succeed()
-    assert "Waiting for 2 CPU" in job.log, job.log
-    passed("imported, waited for a second node, and trained on both")
+    assert isinstance(cluster, Hosts) or "Waiting for 2 CPU" in job.log, job.log
+    passed("imported, and trained on two nodes")
 
     job = cluster.submit("jobs/train.py", f"{ROOT}/fleet", MODEL, *options)
     wait_for(_has_checkpoint, "a checkpoint", pause=0.3)
@@ -77,7 +77,7 @@ def training(cluster):
     assert "Restarting from the last checkpoint" in job.log and f"went on from step {resumed}" in job.log, (
         job.log
     )
-    passed(f"killed a node during training: resumed at step {resumed}, and gave the same model")
+    passed(f"lost a node during training: resumed at step {resumed}, and gave the same model")
 
 
 def _has_checkpoint():
@@ -87,7 +87,8 @@ def _has_checkpoint():
     return any(b"checkpoint_20" in snapshot.read_bytes() for snapshot in snapshots)
 
 
-def scoring(cluster, server, relay, rows):
+def nights_on(cluster, rows):
+    """Functions that submit the night of a date, and check its table."""
     model = load_model(MODEL)
 
     def night(date):
@@ -97,12 +98,18 @@ def scoring(cluster, server, relay, rows):
         expected = model.predict(rows[date])
         pd.testing.assert_frame_equal(read_night(Location(TABLE))[0][expected.columns], expected, atol=0.01)
 
+    return night, check
+
+
+def scoring(cluster, night, check):
     job = night(DAYS[0])
     cluster.lose_worker("MapBatches")
     job.succeed()
     check(DAYS[0])
-    passed("killed a node during scoring: the job finished with the same table")
+    passed("lost a node during scoring: the job finished with the same table")
 
+
+def publishing(cluster, server, relay, night, check):
     request = f"PUT /{BUCKET}/table/date%3D{DAYS[1]}/rul.parquet".encode()
     relay.trap = request, lambda: kill(running(cluster.head.pid, "jobs/nightly.py"))
     assert night(DAYS[1]).result() is None and relay.trap is None, (
@@ -144,9 +151,35 @@ def secrets_stayed_out(folder):
     passed("no log, model or table holds the secret key")
 
 
+def on_hosts(stack, folder):
+    network = Network(stack, folder)
+    server = S3Server(f"{folder}/s3", ADDRESSES["s3"], network.on("s3"))
+    stack.callback(server.kill)
+    server.start()
+    os.environ.update(aws := aws_settings(server.port, server.address))
+    cluster = Hosts(folder, aws, network)
+    stack.callback(cluster.stop)
+    cluster.start()
+    passed("a head, two workers and an S3 server are up, each on its own host")
+    rows = upload()
+    training(cluster)
+    cluster.returning.join()
+    job = cluster.submit("jobs/nightly.py", MODEL, TELEMETRY, f"{folder}/table")
+    assert job.result() is None and "cannot reach it" in job.log, job.log
+    passed("a folder of the head alone is refused")
+    night, check = nights_on(cluster, rows)
+    scoring(cluster, night, check)
+    assert night(DAYS[1]).succeed()["inputs"]["new_files"] == 1
+    check(DAYS[1])
+    passed("the next night went on from the state")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fleet", help="instead of the failures, take this folder's fleet through every job")
+    parser.add_argument(
+        "--hosts", action="store_true", help="give each node a network and folders of its own (as root)"
+    )
     given = parser.parse_args()
     if not shutil.which("weed"):
         sys.exit("The drill needs SeaweedFS: put `weed` on PATH (conda-forge's package is seaweedfs).")
@@ -154,6 +187,8 @@ def main():
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="dr", dir="/tmp", ignore_cleanup_errors=True)
         )
+        if given.hosts:
+            return on_hosts(stack, folder)
         server = S3Server(f"{folder}/s3")
         stack.callback(server.kill)
         server.start()
@@ -168,9 +203,10 @@ def main():
             return real_fleet(cluster, given.fleet)
         rows = upload()
         training(cluster)
-        scoring(cluster, server, relay, rows)
+        scoring(cluster, *nights_on(cluster, rows))
+        publishing(cluster, server, relay, *nights_on(cluster, rows))
         secrets_stayed_out(folder)
-    print("The drill passed.")
 
 
 main()
+print("The drill passed.")

@@ -41,7 +41,7 @@ def kill(processes):
 
 class Cluster:
     def __init__(self, folder, aws):
-        self.folder, self.head = Path(folder), None
+        self.folder, self.head, self.address = Path(folder), None, "127.0.0.1"
         self.port, self.dashboard = free_ports(2)
         home = self.folder / "home"
         home.mkdir()
@@ -98,7 +98,7 @@ class Cluster:
     def start(self):
         names = ("port", "dashboard-port", "ray-client-server-port", "dashboard-agent-listen-port")
         ports = [f"--{name}={port}" for name, port in zip(names, (self.port, self.dashboard, *free_ports(2)))]
-        config, log = self.folder / "cluster.json", self.folder / "head.log"
+        config = self.folder / "cluster.json"
         config.write_text(json.dumps(self._config()))
         options = ["--num-cpus=0", "--num-gpus=0", "--object-store-memory=300000000", "--disable-usage-stats"]
         options += [f"--temp-dir={self.folder}/ray", f"--autoscaling-config={config}"]
@@ -108,15 +108,23 @@ class Cluster:
             "RAY_FAKE_CLUSTER": "1",
         }
         head |= {"RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+        self.head = self.launch("head", [RAY, "start", "--head", "--block", *options, *ports], head)
+
+    def launch(self, name, command, variables):
+        """Returns the node's process once it is up."""
         # A lost node is then noticed in seconds, not in a minute.
-        head |= {"RAY_health_check_period_ms": "1000", "RAY_health_check_failure_threshold": "3"}
+        variables = variables | {
+            "RAY_health_check_period_ms": "1000",
+            "RAY_health_check_failure_threshold": "3",
+        }
+        log = self.folder / f"{name}.log"
         with log.open("w") as file:
-            command = [RAY, "start", "--head", "--block", *options, *ports]
-            self.head = subprocess.Popen(
-                command, env=self.environment | head, stdout=file, stderr=file, cwd=self.folder
+            node = subprocess.Popen(
+                command, env=self.environment | variables, stdout=file, stderr=file, cwd=self.folder
             )
-        wait_for(lambda: "--block" in log.read_text() or self.head.poll() is not None, "the head")
-        assert self.head.poll() is None, log.read_text()
+        wait_for(lambda: "--block" in log.read_text() or node.poll() is not None, name)
+        assert node.poll() is None, log.read_text()
+        return node
 
     @property
     def workers(self):
@@ -135,7 +143,7 @@ class Cluster:
         kill(family(node.pid))
 
     def submit(self, *command):
-        address = f"--address=http://127.0.0.1:{self.dashboard}"
+        address = f"--address=http://{self.address}:{self.dashboard}"
         # No --working-dir: each new node unpacks it afresh, and here that is the folder that the others run in.
         script = [str(ROOT / word) if word.startswith("jobs/") else word for word in command]
         arguments = [RAY, "job", "submit", address, "--", "python", *script, "--json"]

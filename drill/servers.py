@@ -1,4 +1,4 @@
-"""An S3 server and a relay in front of it, on loopback only."""
+"""An S3 server and a relay in front of it, on loopback unless the drill gives the server a host."""
 
 import contextlib
 import os
@@ -35,26 +35,35 @@ def wait_for(condition, what, seconds=180, pause=0.1):
     return found
 
 
-def aws_settings(port):
-    endpoint = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_DEFAULT_REGION": "us-east-1"}
+def aws_settings(port, address="127.0.0.1"):
+    endpoint = {"AWS_ENDPOINT_URL": f"http://{address}:{port}", "AWS_DEFAULT_REGION": "us-east-1"}
     return KEYS | endpoint | {"AWS_EC2_METADATA_DISABLED": "true"}
 
 
 class S3Server:
     """SeaweedFS if `weed` is on PATH, else moto, which forgets everything when it stops."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, address="127.0.0.1", host=()):
+        """`host` goes before its command."""
+        self.address, self.host = address, host
         self.folder, self.ports, self.process = Path(folder), free_ports(8), None
         self.port = self.ports[0]
 
     def _command(self):
         if not shutil.which("weed"):
-            return [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(self.port)]
+            return [sys.executable, "-m", "moto.server", "-H", self.address, "-p", str(self.port)]
         names = [
             f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
         ]
         return [
-            *("weed", "server", "-s3", f"-dir={self.folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *(
+                "weed",
+                "server",
+                "-s3",
+                f"-dir={self.folder}",
+                f"-ip={self.address}",
+                f"-ip.bind={self.address}",
+            ),
             *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=40"),
             *("-s3.port.iceberg=0", "-master.raftHashicorp", "-master.electionTimeout=1s"),
             *(f"{name}={port}" for name, port in zip(names, self.ports)),
@@ -63,14 +72,14 @@ class S3Server:
     def start(self):
         self.folder.mkdir(parents=True, exist_ok=True)
         with open(self.folder / "log", "ab") as log:
-            environment = os.environ | aws_settings(self.port)
+            environment = os.environ | aws_settings(self.port, self.address)
             self.process = subprocess.Popen(
-                self._command(), stdout=log, stderr=log, env=environment, cwd=self.folder
+                [*self.host, *self._command()], stdout=log, stderr=log, env=environment, cwd=self.folder
             )
         client = boto3.client(
             "s3",
             "us-east-1",
-            endpoint_url=f"http://127.0.0.1:{self.port}",
+            endpoint_url=f"http://{self.address}:{self.port}",
             config=botocore.config.Config(retries={"total_max_attempts": 1}, read_timeout=10),
             **{name.lower(): value for name, value in KEYS.items()},
         )

@@ -49,6 +49,16 @@ def test_the_default_network_equals_plain_convolutions_along_the_time_scales(ker
         )
         plain = dense(network.head, h + F.gelu(dense(network.hidden, h)))
         torch.testing.assert_close(network(prepared[None])[member], plain, atol=1e-5, rtol=1e-4)
+        torch.testing.assert_close(network.answering([member])(inputs)[0], plain, atol=1e-5, rtol=1e-4)
+
+
+def test_the_compiled_curve_equals_the_likelihood_that_is_trained_on():
+    network = network_for("causal", "a")[0]
+    outputs, times = 2 * torch.randn(2, 40, OUTPUTS), torch.linspace(0.01, 90, 21)
+    surprise = network.surprise(outputs[:, :, None].expand(-1, -1, 21, -1), times, torch.zeros(21))[0]
+    np.testing.assert_allclose(
+        network.below(outputs, times.numpy()), -(-surprise).expm1().mean(0), 1e-4, 1e-6
+    )
 
 
 @pytest.mark.parametrize("name", NETWORKS)

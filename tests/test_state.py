@@ -88,6 +88,15 @@ def test_a_history_advanced_in_pieces_ends_in_the_very_same_state(tracker, seed)
         np.testing.assert_array_equal(pieces, whole)
 
 
+def test_a_sensor_has_the_same_state_in_any_lane():
+    values = np.random.default_rng(0).normal(size=(300, 3)).cumsum(0)
+    frame = pd.DataFrame(np.tile(values, 12)).add_prefix("s").assign(unit="a", time=range(300))
+    columns = Columns(tuple(frame.columns[:36]))
+    state = tracker_for(frame, columns).advance(lives_of(frame, columns=columns), np.array([5, 299]))
+    assert len(np.unique(state.sensors[1, :, kernel.MEANS])) == 3
+    np.testing.assert_array_equal(state.sensors[:, 3:], state.sensors[:, :-3])
+
+
 def test_a_counter_at_rest_reads_the_same_however_long_its_life_goes_on():
     frame = pd.DataFrame({"unit": np.repeat(np.arange(40), 20), "time": np.tile(np.arange(20), 40), "x": 0.0})
     tracker = tracker_for(frame.assign(x=(frame.time > 12) * frame.unit * frame.time), ONE)

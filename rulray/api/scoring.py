@@ -123,7 +123,7 @@ def opened(
         fleet = replace(fleet, night=fleet.night or Night.tonight(fleet.layout.timezone))
         if table:
             tables.claim(Location(table))
-        large = whole and fleet.size >= ON_RAY_FROM
+        large = whole and fleet.work >= ON_RAY_FROM
         with off_ray() if isinstance(readings, pd.DataFrame) else connect(address, large):
             yield fleet
 

@@ -24,6 +24,7 @@ from rulray.api.random_state import own_random_state
 from rulray.core.errors import RulrayError
 from rulray.core.settings import NAMES, TrainConfig, check_names, read_config
 from rulray.core.storage import Location
+from rulray.core.threads import thread_count
 from rulray.engine.cluster import ON_RAY_FROM, connect
 from rulray.engine.resources import READINGS_PER_WORKER
 from rulray.fleet.source import Fleet, open_fleet
@@ -174,15 +175,16 @@ class TrainingCall:
                 )
             limits = self.choices.limit if fleet.manifest else ()
             if fleet.manifest is None:
-                stack.enter_context(connect(self.running.address, fleet.size >= ON_RAY_FROM))
+                stack.enter_context(connect(self.running.address, fleet.work >= ON_RAY_FROM))
                 import_fleet(fleet, scratch / "fleet", self.choices)
                 fleet = replace(open_fleet(str(scratch / "fleet"), Layout()), name=fleet.name)
             elif self.choices.run_to_failure:
                 fleet = replace(fleet, run_to_failure=True)
             summary = fleet.imported.summary
-            large = (self.config.workers or summary["rows"] // READINGS_PER_WORKER + 1) > 1
+            gains = summary["rows"] >= READINGS_PER_WORKER and thread_count() > 2
+            large = (self.config.workers or 1 + gains) > 1
             stack.enter_context(
-                connect(self.running.address, needs_ray or large or fleet.size >= ON_RAY_FROM)
+                connect(self.running.address, needs_ray or large or fleet.work >= ON_RAY_FROM)
             )
             fleet = with_limits(fleet, limits) if limits else fleet
             yield fleet, Location(f"{output}.work") if output else scratch / "work"

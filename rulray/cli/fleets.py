@@ -61,7 +61,7 @@ def import_(
     logs = replace(logs, **read_records(units, alarms, logs.layout))
     columns = (options.names(settings), options.names(sensors), options.names(ignore), running)
     choices = Choices(*columns, run_to_failure, resample, rul_unit, always_running, tuple(limit or ()), meter)
-    with connect(address, logs.size >= ON_RAY_FROM):
+    with connect(address, logs.work >= ON_RAY_FROM):
         summary = import_fleet(logs, Location(fleet), choices)
     options.answer({"fleet": fleet, **summary}, describe(fleet, summary), as_json)
 

@@ -69,7 +69,7 @@ def inspect(
     source = open_fleet(fleet, Layout())
     manifest = source.imported
     claim(Location(page))
-    with connect(address, source.size >= ON_RAY_FROM):
+    with connect(address, source.work >= ON_RAY_FROM):
         Location(page).write_bytes(inspect(source))
     options.answer(
         {"page": page, **manifest.summary}, f"{page}: {manifest.summary['units']:,} units", as_json

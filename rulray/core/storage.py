@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import fsspec
 import pyarrow as pa
@@ -111,7 +111,8 @@ class Location:
             ) from error
 
     @contextlib.contextmanager
-    def _doing(self, verb: str) -> Iterator[Any]:
+    def doing(self, verb: str) -> Iterator[Any]:
+        """Its file system, for a block whose failures become messages about this location."""
         try:
             yield self.filesystem
         except FileNotFoundError as error:
@@ -130,7 +131,7 @@ class Location:
 
     def kind(self) -> str | None:
         """`file`, `directory`, or None if there is nothing here."""
-        with self._doing("reach") as fs:
+        with self.doing("reach") as fs:
             try:
                 if self.is_local:
                     return "directory" if Path(self.url).resolve(strict=True).is_dir() else "file"
@@ -143,7 +144,7 @@ class Location:
 
     def files(self) -> list[File]:
         """Every file at or below this location, sorted; none if it does not exist."""
-        with self._doing("list") as fs:
+        with self.doing("list") as fs:
             if self.is_local:
                 return [self._local_file(path) for path in sorted(self._walk())]
             listed, root = fs.find(self.url, detail=True), fs._strip_protocol(self.url)
@@ -177,14 +178,14 @@ class Location:
         return File(Location(path), stat.st_size, f"{stat.st_size}-{stat.st_ctime_ns}", stat.st_mtime)
 
     def read_bytes(self) -> bytes:
-        with self._doing("read") as fs:
+        with self.doing("read") as fs:
             return bytes(fs.cat_file(self.url))
 
     def read_buffer(self) -> pa.Buffer:
         """The content for Arrow; a local file is mapped, not copied."""
         if not self.is_local:
             return pa.py_buffer(self.read_bytes())
-        with self._doing("read"), pa.memory_map(self.url) as mapped:
+        with self.doing("read"), pa.memory_map(self.url) as mapped:
             return mapped.read_buffer()
 
     @contextlib.contextmanager
@@ -195,7 +196,7 @@ class Location:
             {"cache_type": "readahead", "block_size": READ_AHEAD} if in_order else {"cache_type": "none"}
         )
         with (
-            self._doing("read") as fs,
+            self.doing("read") as fs,
             pa.OSFile(self.url) if self.is_local else fs.open(self.url, **options) as file,
         ):
             yield file
@@ -208,24 +209,29 @@ class Location:
 
     def write_bytes(self, data: Content, *, durable: bool = True) -> None:
         """Readers see the earlier content or all of `data`. `durable` also outlasts a power cut."""
-        with self._doing("write") as fs:
+        with self.doing("write") as fs:
             if not self.is_local:
                 self._upload(fs, data)
                 return
             path = Path(self.url)
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT}")
-            try:
-                with draft.open("wb") as file:
-                    with contextlib.suppress(OSError):  # a file system may have no locks
-                        fcntl.flock(file, fcntl.LOCK_EX)
-                    file.write(data)
-                    file.flush()
-                    if durable:
-                        os.fsync(file.fileno())
-                    draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            with (self.parent / f".{uuid.uuid4().hex}{DRAFT}").held() as draft:
+                draft.write(data)
+                draft.flush()
+                if durable:
+                    os.fsync(draft.fileno())
+                os.replace(draft.name, path)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[IO[bytes]]:
+        """A new local draft, which no other run discards, and which goes with the block."""
+        try:
+            with open(self.url, "wb") as file:
+                with contextlib.suppress(OSError):  # a file system may have no locks
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                yield file
+        finally:
+            Path(self.url).unlink(missing_ok=True)
 
     def discard_if_abandoned(self) -> None:
         """Of a draft. Its writer holds a lock on it for as long as it lives."""
@@ -235,7 +241,7 @@ class Location:
 
     def children(self) -> list[str]:
         """The names directly in this folder; none if it cannot be listed."""
-        with contextlib.suppress(RulrayError), self._doing("list") as fs:
+        with contextlib.suppress(RulrayError), self.doing("list") as fs:
             return (
                 os.listdir(self.url)
                 if self.is_local
@@ -263,7 +269,7 @@ class Location:
         self.write_bytes(json.dumps(value, indent=1).encode())
 
     def move(self, target: Location) -> None:
-        with self._doing("move") as fs:
+        with self.doing("move") as fs:
             if self.is_local:
                 os.makedirs(target.parent.url, exist_ok=True)
                 os.replace(self.url, target.url)
@@ -273,7 +279,7 @@ class Location:
 
     def remove(self) -> None:
         """Remove this file or folder, if it is there."""
-        with contextlib.suppress(MissingError), self._doing("remove") as fs:
+        with contextlib.suppress(MissingError), self.doing("remove") as fs:
             if self.is_local:
                 fs.rm(self.url, recursive=True)
             else:

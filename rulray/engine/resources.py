@@ -127,7 +127,8 @@ def training_workers(asked: int | None, device: str, readings: int = 0) -> Worke
     gpu = uses_gpu(device)
     wait_for(Workers(asked or 1, gpu and connected()))
     useful = min(readings // (READINGS_PER_GPU if gpu else READINGS_PER_WORKER) + 1, MOST_BY_DEFAULT)
-    count = max(min(useful, available("CPU"), available("GPU") if gpu else useful), 1)
+    # The trees are fitted meanwhile, and need a core.
+    count = max(min(useful, available("CPU") - 1, available("GPU") if gpu else useful), 1)
     while gpu and not asked and count > 1 and not _are_free(count):
         count //= 2
     return Workers(asked or count, gpu)
@@ -159,8 +160,8 @@ def require_shared(reads: Iterable[Location] = (), writes: Iterable[Location] = 
             while not folder.exists():
                 folder = folder.parent
             probes[place] = folder / f".{secrets.token_hex(8)}{DRAFT}"
-            probes[place].write_bytes(b"")
-            stack.callback(probes[place].remove)
+            with place.doing("write"):
+                stack.enter_context(probes[place].held())
         for place, probe in probes.items():
             look: Any = ray.remote(num_cpus=0)(_sees)
             if not all(ray.get([look.options(**on_node(node)).remote(probe.url) for node in nodes])):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime as dt
 import hashlib
 import io
+import math
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,6 +31,7 @@ from rulray.readers.numbers import unit_names
 from rulray.readers.sources import find_files
 
 BATCH_BYTES = 16 << 20  # of files, for one task
+VALUE_BYTES = 0.7  # the least that a value counts for, however well it is compressed
 _FOLDER_DAY = re.compile(
     r"(?:^|/)(?:(?:date|day|dt|year)=)?(\d{4})(?:-|/(?:month=)?)(\d\d)(?:-|/(?:day=)?)(\d\d)(?:/|\.[a-z.]+$)"
 )
@@ -71,6 +74,19 @@ class Fleet:
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
+    @cached_property
+    def _packing(self) -> float:
+        """How many times as large the files count as they are, by the largest. Counters shrink fiftyfold."""
+        largest = max(self.files, key=lambda file: file.size, default=None)
+        if largest is None or self.size < BATCH_BYTES / 100 or not (metadata := _metadata(largest.location)):
+            return 1.0
+        return float(max(VALUE_BYTES * metadata.num_rows * metadata.num_columns / largest.size, 1))
+
+    @property
+    def work(self) -> float:
+        """In bytes of ordinary files."""
+        return self.size * self._packing
+
     @property
     def fingerprint(self) -> str:
         listing = "\n".join(f"{file.location} {file.version}" for file in self.files)
@@ -108,34 +124,37 @@ class Fleet:
     def batches(self) -> list[list[Piece]]:
         """The files in order, about BATCH_BYTES at a time."""
         batches: list[list[Piece]] = []
-        room = 0
+        room, most = 0.0, BATCH_BYTES / self._packing
         for file in self.files:
             order = self.places.get(file.location, 0) * FILE_ROWS
             whole = Piece(file.location, file.size, self.days.get(file.location), None, order)
-            large = (
-                file.size > 4 * BATCH_BYTES
-                and file.location.suffix == ".parquet"
-                and not self.has_whole_units
-                and self.layout.time != ROW
-            )
-            for piece in _row_groups(whole) if large else [whole]:
+            large = file.size > 2 * most and not self.has_whole_units and self.layout.time != ROW
+            for piece in _row_groups(whole, most) if large else [whole]:
                 if room <= 0:
                     batches.append([])
-                    room = BATCH_BYTES
+                    room = most
                 batches[-1].append(piece)
-                room -= piece.size + (16 << 10)  # opening a file costs about as much as reading this
+                room -= (
+                    piece.size + (16 << 10) / self._packing
+                )  # opening a file costs about as much as reading this
         return batches
 
 
-def _row_groups(file: Piece) -> list[Piece]:
-    try:
-        with file.location.open() as handle:
-            metadata = pq.read_metadata(handle)
-    except pa.ArrowInvalid:
-        return [file]  # the reader will name the fault
+def _metadata(file: Location) -> pq.FileMetaData | None:
+    """None for other files than Parquet, and for a damaged one, whose fault the reader will name."""
+    with contextlib.suppress(pa.ArrowException, RulrayError):
+        if file.suffix == ".parquet":
+            with file.open() as handle:
+                return pq.read_metadata(handle)
+    return None
+
+
+def _row_groups(file: Piece, most: float) -> list[Piece]:
+    if not (metadata := _metadata(file.location)):
+        return [file]
     count = metadata.num_row_groups
     first = np.cumsum([file.order, *(metadata.row_group(group).num_rows for group in range(count))])
-    runs = np.array_split(np.arange(count), min(-(-file.size // BATCH_BYTES), count))
+    runs = np.array_split(np.arange(count), min(math.ceil(file.size / most), count))
     return [
         replace(file, size=file.size * len(run) // count, row_groups=tuple(run.tolist()), order=first[run[0]])
         for run in runs

@@ -187,7 +187,7 @@ class Backtest:
         for first in range(0, len(dates), DATES_AT_ONCE):
             part = dates[first : first + DATES_AT_ONCE]
             # A large fleet spreads over the cluster by itself.
-            nights = run_each(score_on, part) if self.fleet.size < ON_RAY_FROM else map(score_on, part)
+            nights = run_each(score_on, part) if self.fleet.work < ON_RAY_FROM else map(score_on, part)
             for date, (rows, run) in zip(part, nights):
                 if not (running := is_running(rows.to_pandas()).to_numpy()).any():
                     idle.append(date)

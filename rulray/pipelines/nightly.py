@@ -128,7 +128,7 @@ def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, di
     began, folder, model = time.monotonic(), table / "_state", scorer.model
     require_shared(reads=[file.location for file in fleet.files[:1]], writes=[table])
     if model.predictor.tracker is None:
-        with connect(needed=fleet.size >= ON_RAY_FROM):
+        with connect(needed=fleet.work >= ON_RAY_FROM):
             rows, record = score(scorer, fleet)
         record["inputs"] |= {"new_files": len(fleet.files), "new_bytes": fleet.size, "units_reread": 0}
         record["inputs"]["rebuilt"] = "a model of an earlier format keeps no state"
@@ -179,14 +179,14 @@ class _Run:
         reader = self.fleet.reader(model.columns, model.clock)
         cutter = self.fleet.cutter(model.columns, model.clock)
         reads: list[Read] = [partial(reader.read, batch) for batch in self.new.batches]
-        with connect(needed=self.new.size + STATE_WORK * kept.size >= ON_RAY_FROM):
+        with connect(needed=self.new.work + STATE_WORK * kept.size >= ON_RAY_FROM):
             buckets = kept.buckets_for(max(len(reads), available("CPU")))
             step = BucketStep(self.scorer, cutter, self.folder, kept, self.generation, buckets, self.slack)
             yield from self._pass(step, reads)
             if lost := tuple(self.lost):
                 histories: list[Read] = [partial(_rows_of, lost, reader, batch) for batch in self.old.batches]
                 step = replace(step, reread=lost, redo=frozenset(self.lost.values()), slack=self.slack)
-                with connect(needed=self.fleet.size >= ON_RAY_FROM):
+                with connect(needed=self.fleet.work >= ON_RAY_FROM):
                     yield from self._pass(step, histories + reads)
         assert len(self.files) == buckets
         check_found(self.fleet, model.columns, self.columns, self.units > 0)

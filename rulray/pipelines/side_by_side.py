@@ -36,7 +36,7 @@ def is_slow(model: TrainedModel) -> bool:
 
 def reading_of(fleet: Fleet) -> contextlib.AbstractContextManager[None]:
     """A block in which a small fleet is read in this process, which is faster even if Ray is up."""
-    return off_ray() if fleet.size < ON_RAY_FROM else contextlib.nullcontext()
+    return off_ray() if fleet.work < ON_RAY_FROM else contextlib.nullcontext()
 
 
 def train_each(trainings: list[TrainingRun], device: str) -> list[TrainedModel]:

@@ -53,7 +53,8 @@ class Trials:
         with off_ray():  # a trial that waited for Ray Data while it holds a CPU could wait for ever
             tasks = recipe.prepare(name, self.base.changed(**params))
         learning = {part: task for part, task in tasks.items() if task.has_network}
-        here = {part: Training(task, workers.device) for part, task in learning.items() if workers.count == 1}
+        alone = partial(Training, device=workers.device, gpu_share=GPU_PER_TRIAL / max(len(learning), 1))
+        here = {part: alone(task) for part, task in learning.items() if workers.count == 1}
         for share in shares:
             checkpoints = {
                 part: here[part].run(share)

@@ -31,12 +31,12 @@ CHECKPOINT_SECONDS = 4.0
 class Training:
     def __init__(
         self, task: Task, device: torch.device | str = "cpu", worker: int = 0, workers: int = 1,
-        distribute: Callable[[nn.Module], nn.Module] = lambda loss: loss,
+        distribute: Callable[[nn.Module], nn.Module] = lambda loss: loss, gpu_share: float = 1.0,
     ) -> None:  # fmt: skip
         """`distribute` wraps the loss so that its gradients are averaged over the workers."""
         self.task, self.worker, self.workers, self.device = task, worker, workers, torch.device(device)
         self.steps, self.network = task.steps(workers), task.network()
-        self._examples, self._rows = self._load()
+        self._examples, self._rows = self._load(gpu_share)
         # Survivors are evidence too, but much less of it than failures.
         evidence = (len(task.lives) * task.failures) ** 0.5
         loss = Loss(self.network.to(self.device), PRICE * task.config["noise"] / evidence)
@@ -48,8 +48,11 @@ class Training:
         self.history: list[dict[str, Any]] = []
         self._best: dict[str, Tensor] = {}
 
-    def _load(self) -> tuple[Batch, list[np.ndarray]]:
-        """This worker's share of every shard, on the device, and the rows that each member learns from."""
+    def _load(self, gpu_share: float) -> tuple[Batch, list[np.ndarray]]:
+        """This worker's share of every shard, and the rows that each member learns from.
+
+        The examples go to the card if they take under half of its share of that, and else a batch at a time.
+        """
         design, columns, folds = self.task.design, [], []
         for shard in self.task.shards:
             own = Examples.read(shard.url)[self.worker :: self.workers]
@@ -59,7 +62,10 @@ class Training:
                 [self.network.prepare(own.inputs).half(), *(torch.tensor(x).float() for x in outcome)]
             )
             folds.append(own.fold)
-        examples = Batch(*(torch.cat(column).to(self.device) for column in zip(*columns)))
+        size = sum(tensor.nbytes for shard in columns for tensor in shard)
+        free, total = torch.cuda.mem_get_info(self.device) if self.device.type == "cuda" else (0, 0)
+        place = self.device if 2 * size < min(free, gpu_share * total) else "cpu"
+        examples = Batch(*(torch.cat(column).to(place) for column in zip(*columns)))
         fold = np.concatenate(folds)
         examples.weight.div_(examples.weight.mean())
         return examples, [np.flatnonzero(fold != member) for member in range(design.shape.members)]
@@ -67,10 +73,10 @@ class Training:
     def batches(self, count: int, random: np.random.Generator) -> Iterator[Batch]:
         size = self.task.config["batch_size"]
         drawn = np.stack([random.choice(rows, (count, size)) for rows in self._rows], 1)
-        for rows in torch.from_numpy(drawn).to(self.device):
+        for rows in torch.from_numpy(drawn).to(self._examples.weight.device):
             yield Batch(
                 *(
-                    column.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+                    column.index_select(0, rows.flatten()).unflatten(0, rows.shape).to(self.device)
                     for column in self._examples
                 )
             )
