@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from card import plugged_in
 
 import rulray
+from card import plugged_in
 from pumps import assert_same, save, task_for, trained
 from rulray.engine.cluster import off_ray
 from rulray.fleet.simulator import SETTINGS, simulate
@@ -38,7 +38,7 @@ def test_a_night_on_the_card_equals_the_cpus_and_leaves_the_model_fit_to_finetun
         rulray.nightly(model, tmp_path / "logs", tmp_path / "table", device="gpu", explain=True), expected
     )
     assert card.operations and not any(map(card.holds, model.predictor.network.parameters()))
-    assert rulray.finetune(model, HISTORY, None, True, SETTINGS, steps=5, members=2, device="gpu").gives_rul
+    assert rulray.finetune(model, HISTORY, None, True, SETTINGS, steps=5, device="gpu").gives_rul
     assert card.replays
 
 

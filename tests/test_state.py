@@ -14,7 +14,6 @@ from rulray.features.covariates import Covariates
 from rulray.features.encoding import encode, fit_encoding
 from rulray.features.inputs import InputLayout
 from rulray.features.state import Filters
-from rulray.features.wear import measure_wear
 from rulray.fleet.rows import Columns
 from rulray.fleet.simulator import simulate
 from rulray.models.legacy.limits import StoredLimits
@@ -144,15 +143,3 @@ def test_an_encoding_ranks_usual_values_and_still_tells_apart_far_greater_ones()
     rank, log = encode(asked, fit_encoding(seen))[:, 0, :2].T
     np.testing.assert_allclose(rank[:3], np.array([-0.4, 0, 0.4]) * 12**0.5, atol=0.05)
     assert rank[3] == rank[4] and (np.diff(log[:5]) > 0).all() and rank[5] == log[5] == 0
-
-
-@pytest.mark.parametrize("onset", [40, 120, 170])
-def test_wear_is_dated_from_the_means_alone(onset):
-    filters, time = Filters.for_life(200), np.arange(200)
-    noise = np.random.default_rng(onset).normal(0, 0.05, 200)
-    worn, sound = (
-        measure_wear(plain_tracker(filters).advance(of_one(values), np.array([199])), filters)
-        for values in (noise + 2 * (np.maximum(time - onset, 0) / (199 - onset)) ** 1.5, noise)
-    )
-    assert worn.onset[0] == pytest.approx(onset, abs=15) and worn.distance[0] == pytest.approx(2, rel=0.1)
-    assert np.isnan(sound.onset[0]) and sound.distance[0] == 0

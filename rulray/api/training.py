@@ -1,7 +1,7 @@
 """train, tune and finetune.
 
 Each takes `readings`: an imported fleet, files of readings or a data frame. For the last two, `events` or
-`run_to_failure` says how lives ended, and `settings` names the columns that set the operating condition.
+`run_to_failure` says how lives ended, if any did, and `settings` names the columns that set the operating condition.
 
 `options` are the flags of the command and of `rulray import`, with underscores, and the settings of
 docs/training.md. Besides those there are:
@@ -59,7 +59,7 @@ def train(
     readings: Data, events: Orders | None = None, run_to_failure: bool = False, settings: Sequence[str] = (),
     **options: Any,
 ) -> Model:  # fmt: skip
-    """Train and calibrate a model. One failure is enough; with none, it gives health and leaves RUL empty.
+    """Train and calibrate a model. One failure is enough; with none, it raises alerts and leaves RUL empty.
 
     >>> model = rulray.train(history, run_to_failure=True, settings=["speed", "load"])
     >>> model.predict(today, horizon=30)
@@ -166,9 +166,6 @@ class TrainingCall:
             fleet = open_readings(
                 readings, events, self.layout, scratch, None, self.running.units, self.running.alarms
             )
-            logged = self.choices.run_to_failure or self.choices.limit or self.layout.failure_column
-            if fleet.manifest is None and fleet.events is None and not logged:
-                raise fleet.not_imported()
             if fleet.manifest and replace(self.choices, run_to_failure=False, limit=()) != Choices():
                 raise RulrayError(
                     f"{fleet.name} is an imported fleet, whose columns are settled. Import it again."

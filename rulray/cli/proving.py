@@ -38,6 +38,7 @@ def backtest(
     cap: training.Cap = None,
     seed: options.Seed = None,
     epochs: training.Epochs = None,
+    false_alarms: training.FalseAlarms = None,
     config: training.Config = None,
     address: options.Address = None,
     device: options.Device = "auto",
@@ -47,9 +48,9 @@ def backtest(
     result = rulray.backtest(
         fleet, output, start=start, end=end, every=every, horizon=horizon, retrain_every=retrain_every,
         threshold=threshold, failure_cost=failure_cost, service_cost=service_cost, lead_time=lead_time, model=model,
-        cap=cap, seed=seed, epochs=epochs, config=config, address=address, device=device,
+        cap=cap, seed=seed, epochs=epochs, false_alarms=false_alarms, config=config, address=address, device=device,
     )  # fmt: skip
-    options.answer(result, f"{describe(result)}\nSee {result['page']} for each failure.", as_json)
+    options.answer(result, f"{describe(result)}\nSee {result['page']} for each failure and alert.", as_json)
 
 
 def audit(
@@ -111,8 +112,17 @@ def _shown(value: float | None, spec: str) -> str:
 
 
 def describe(result: dict[str, Any]) -> str:
+    lines = ["{nights:,} nights from {from} to {to}, {units:,} units".format(**result)]
+    for key, label in (("skipped", "skipped"), ("not_retrained", "untrained")):
+        dates: dict[str, list[str]] = {}
+        for date, reason in result.get(key, {}).items():
+            dates.setdefault(reason, []).append(date)
+        lines += [f"  {label:<9} {some(entries, 3)}: {reason}" for reason, entries in dates.items()]
+    return "\n".join([*lines, *(_of_rul(result) if "cost" in result else ()), "", result["verdict"]])
+
+
+def _of_rul(result: dict[str, Any]) -> list[str]:
     lines = [
-        "{nights:,} nights from {from} to {to}, {units:,} units".format(**result),
         "  failures  {caught:,} caught and {missed:,} missed; {missed_unscored:,} of those had no night within the "
         "horizon before them".format(**result),
         f"  alarms    {result['false_alarms']:,} false, {_shown(result['false_alarms_per_unit_year'], '.3g')} "
@@ -122,11 +132,6 @@ def describe(result: dict[str, Any]) -> str:
         f"  intervals {_shown(result['coverage'], '.0%')} of the 90% intervals held; "
         f"{result['open_ended']:.0%} had no upper end",
     ]
-    for key, label in (("skipped", "skipped"), ("not_retrained", "untrained")):
-        dates: dict[str, list[str]] = {}
-        for date, reason in result.get(key, {}).items():
-            dates.setdefault(reason, []).append(date)
-        lines += [f"  {label:<9} {some(entries, 3)}: {reason}" for reason, entries in dates.items()]
     bands = {f"{band['from']:.0%} to {band['to']:.0%}": band for band in result["calibration"]}
     risks = {"predictions": "rows:,", "predicted_risk": "predicted:.1%", "observed_risk": "observed:.1%"}
     lines += figure_table("risk", bands | {"the riskiest": result["at_the_top"]}, risks)
@@ -139,4 +144,4 @@ def describe(result: dict[str, Any]) -> str:
         lines.append(
             f"{result['cost']['policy']} saved against {rival}: {share} (90% interval {low} to {high})"
         )
-    return "\n".join([*lines, "", result["verdict"]])
+    return lines

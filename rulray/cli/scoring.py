@@ -25,7 +25,7 @@ def _command(name: str, text: str) -> Callable[..., None]:
             float | None, typer.Option(help="Add the chance of failing within this RUL.")
         ] = None,
         explain: Annotated[
-            bool, typer.Option("--explain", help="Add health, onset and top_sensors.")
+            bool, typer.Option("--explain", help="Add top_sensors, which shorten each life most.")
         ] = False,
         stale_after: Annotated[
             float | None, typer.Option(min=1e-6, help="Days of silence that make a unit stale.")
@@ -56,16 +56,22 @@ def describe(table: str, record: dict[str, Any]) -> str:
     parts = f" of {len(record['components'])} parts" if "components" in record else ""
     place = f"{table}/date={record['date']}" if "changes" in record else table
     lines = [
-        f"{place}: {record['units']:,} units{parts}, RUL in {record['rul_unit']}",
+        f"{place}: {record['units']:,} units{parts}, "
+        + (
+            "no RUL, since the model has seen no failure"
+            if "least_healthy" in record
+            else f"RUL in {record['rul_unit']}"
+        ),
         "  status    " + ", ".join(f"{count:,} {status}" for status, count in counts),
         *(
             f"  conflict  unit {unit}: {detail}. Remove one of them."
             for unit, detail in record["conflicts"].items()
         ),
     ]
-    if "least_healthy" in record:
-        worn = ", ".join(record["least_healthy"]) or "no unit shows wear"
-        lines.append(f"  most worn {worn} (the model has seen no failure, so RUL is empty)")
+    worn = ", ".join(record.get("least_healthy", ()))
+    lines.append(
+        f"  alerts    {record['alerts']:,} units have left their normal behaviour{': ' * bool(worn)}{worn}"
+    )
     if "new_files" in inputs:
         rebuilt = f" (all, because {inputs['rebuilt']})" if inputs["rebuilt"] else ""
         lines.append(f"  read      {inputs['new_files']:,} of {inputs['files']:,} files{rebuilt}")
@@ -76,8 +82,8 @@ def describe(table: str, record: dict[str, Any]) -> str:
         )
     if changes := record.get("changes"):
         lines.append(
-            "  changes   {needs_attention:,} newly need attention, {risk_rose:,} rose sharply, {data_bad:,} have bad "
-            "data; see {file}".format(**changes)
+            "  changes   {alert:,} new alerts, {needs_attention:,} newly need attention, {risk_rose:,} rose sharply, "
+            "{data_bad:,} have bad data; see {file}".format(**changes)
         )
     if audit := record.get("audit"):
         lines.append(

@@ -21,6 +21,9 @@ Cap = Annotated[float | None, typer.Option(help="The longest RUL to tell apart (
 Workers = Annotated[int | None, typer.Option(help="Ray Train workers (default: by the fleet's size).")]
 Config = Annotated[str | None, typer.Option(help="A TOML file of settings; flags win over it.")]
 Epochs = Annotated[int | None, typer.Option(help="Passes over the fleet (default: from its size).")]
+FalseAlarms = Annotated[
+    float | None, typer.Option(help="Alerts without cause for each unit-year (default 0.5).")
+]
 
 
 def _answer(
@@ -65,6 +68,7 @@ def _answer(
         ),
         *dropped_lines(facts["dropped"]),
         f"  rests on  {model.rests_on}",
+        f"  alerts    {_expectation(model)}",
     ]
     if facts["validation_rmse"] is not None and not facts["verdict"].get("top"):
         lines.append(
@@ -79,6 +83,14 @@ def _answer(
     options.answer(result | (more or {}), "\n".join(lines) + text + "\n" + facts["verdict"]["text"], as_json)
 
 
+def _expectation(model: Model) -> str:
+    assert model.normal
+    given = {"its settings": len(model.normal.weights), "the rest of the fleet": model.compares_units}
+    return "when a sensor strays from " + " and ".join(
+        ["its own usual level", *filter(given.get, given)]
+    ).replace(" and ", ", given ", 1)
+
+
 def train(
     fleet: Fleet,
     output: Output,
@@ -90,6 +102,7 @@ def train(
     seed: options.Seed = None,
     workers: Workers = None,
     epochs: Epochs = None,
+    false_alarms: FalseAlarms = None,
     config: Config = None,
     address: options.Address = None,
     device: options.Device = "auto",
@@ -98,7 +111,7 @@ def train(
     """Train and calibrate a model, from any number of failures."""
     trained = rulray.train(
         fleet, output=output, model=model, cap=cap, seed=seed, workers=workers, epochs=epochs, config=config,
-        address=address, device=device, limit=limit, units=units, alarms=alarms,
+        address=address, false_alarms=false_alarms, device=device, limit=limit, units=units, alarms=alarms,
     )  # fmt: skip
     _answer(output, trained, as_json)
 
@@ -113,6 +126,7 @@ def tune(
     seed: options.Seed = None,
     workers: Annotated[int | None, typer.Option(help="Ray Train workers for each trial (default 1).")] = None,
     epochs: Epochs = None,
+    false_alarms: FalseAlarms = None,
     config: Config = None,
     address: options.Address = None,
     device: options.Device = "auto",
@@ -123,7 +137,7 @@ def tune(
 
     tuned = rulray.tune(
         fleet, output=output, trials=trials, minutes=minutes, model=model, cap=cap, seed=seed, workers=workers,
-        epochs=epochs, config=config, address=address, device=device,
+        epochs=epochs, config=config, address=address, false_alarms=false_alarms, device=device,
     )  # fmt: skip
     found = dict(tuned.training["search"])
     states, params, number = (found.pop(key) for key in ("states", "params", "trial"))
@@ -151,6 +165,7 @@ def finetune(
     seed: options.Seed = None,
     workers: Workers = None,
     epochs: Epochs = None,
+    false_alarms: FalseAlarms = None,
     config: Config = None,
     address: options.Address = None,
     device: options.Device = "auto",
@@ -159,7 +174,7 @@ def finetune(
     """Adapt a model to a new fleet that has few failures."""
     model = rulray.finetune(
         base, fleet, output=output, freeze=freeze, new_head=new_head, cap=cap, seed=seed, workers=workers,
-        epochs=epochs, config=config, address=address, device=device,
+        epochs=epochs, config=config, address=address, false_alarms=false_alarms, device=device,
     )  # fmt: skip
     transfer = model.training["transfer"]
     text = "".join(

@@ -42,6 +42,7 @@ class TrainConfig(BaseModel):
     stretch: float | None = _between(0, 1)
     midlife: float | None = _between(0, 1)
     damage: float | None = _between(0, 1)
+    false_alarms: float | None = _between(1e-3, 100)
 
     def __getitem__(self, name: str) -> Any:
         """For a config whose defaults have been filled in, where the caller knows a setting to be there."""

@@ -8,7 +8,7 @@ import pandas as pd
 from rulray.decisions.outlook import Outlook
 from rulray.scoring.table import key_columns
 
-CHANGES = ("needs_attention", "risk_rose", "data_bad")
+CHANGES = ("alert", "needs_attention", "risk_rose", "data_bad")
 CLEARS_AT = 0.5  # of the threshold
 FADES = 0.9  # a night, so a risk that was at the threshold is remembered for a week
 SHARP_FACTOR, SHARP_STEP = 2.0, 0.3  # either makes a rise sharp
@@ -37,13 +37,14 @@ def compare(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The changes in a night's `rows`, riskiest first, and the memory for the next night.
 
-    The memory has a row per unit: age, risk, peak (its recent highest risk), attention, faults and sound_nights.
+    The memory has a row per unit: age, risk, peak (its recent highest risk), attention, faults, sound_nights,
+    and alerted (the sensors that have led its standing alert).
     """
     keys, rows = key_columns(rows), rows.reset_index(drop=True)
     before = rows[keys]
     if memory is not None and set(keys) <= set(memory):
         before = before.merge(memory.drop_duplicates(keys), "left", on=keys)
-    before = before.reindex(columns=["age", "risk", "peak", "attention", "faults", "sound_nights"])
+    before = before.reindex(columns=["age", "risk", "peak", "attention", "faults", "sound_nights", "alerted"])
 
     stopped = rows.stopped_by.notna()
     before.loc[stopped | (rows.age < before.age), ["risk", "peak", "attention"]] = np.nan  # a new life
@@ -55,19 +56,22 @@ def compare(
 
     known = before.faults.astype("str").where(before.sound_nights < FORGOTTEN_AFTER).fillna("")
     faults, new = _faults(rows.status.mask(stopped, "ok"), known)
+    alerted, news = _alerts(rows, before.alerted.astype("str").mask(rows.age < before.age).fillna(""))
     remembered = rows[[*keys, "age"]].assign(
+        alerted=alerted,
         risk=risk,
         peak=peak,
         attention=(raised | (was_raised & (peak >= CLEARS_AT * threshold))).astype(float),
         faults=(known + "," + new).str.strip(","),
         sound_nights=(before.sound_nights.fillna(0) + 1).where(faults == "", 0),
     )
-    told = rows[[*keys, "time", "detail", "top_sensors", *SHOWN]].assign(
+    told = rows[[*keys, "time", "detail", "top_sensors", "alert_reason", *SHOWN]].assign(
         risk=risk, previous_risk=before.risk, horizon=horizon, fault=new
     )
     listed = riskiest_first(
         pd.concat(
-            told[which].assign(change=change) for change, which in zip(CHANGES, (raised, rose, new != ""))
+            told[which].assign(change=change)
+            for change, which in zip(CHANGES, (news, raised, rose, new != ""))
         )
     )
     listed["reason"] = pd.array(_reasons(listed, horizon, threshold), "str")
@@ -79,6 +83,30 @@ def riskiest_first(listed: pd.DataFrame) -> pd.DataFrame:
     return listed.iloc[
         np.lexsort((-listed.risk.to_numpy(float), pd.Index(CHANGES).get_indexer(listed.change)))
     ]
+
+
+def _alerts(rows: pd.DataFrame, known: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """What to remember of each row's alert, and whether it is news: none of the sensors `known` of it leads it.
+
+    Of a machine's parts, only one is listed.
+    """
+    alerted, news = pd.Series("", rows.index, "str"), pd.Series(False, rows.index)
+    sensors = rows.alert_sensors[rows.alert.eq(True)].astype("str")
+    if sensors.empty:
+        return alerted, news
+    code, pairs = pd.factorize(sensors + "\n" + known[sensors.index])
+    named: list[list[list[str]]] = [
+        [part.split(", ") if part else [] for part in pair.rpartition("\n")[::2]] for pair in pairs
+    ]
+    alerted[sensors.index] = np.array([", ".join(dict.fromkeys(old + now)) for now, old in named], object)[
+        code
+    ]
+    fresh = pd.Series(np.array([now[0] not in old for now, old in named])[code], sensors.index)
+    if "component" in rows:
+        alike = [rows.unit[sensors.index], np.array([now[0] for now, _ in named])[code]]
+        fresh = fresh.groupby(alike).transform("all") & (fresh.groupby(alike).cumcount() == 0)
+    news[sensors.index] = fresh
+    return alerted, news
 
 
 def _faults(status: pd.Series, known: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -95,9 +123,10 @@ def _faults(status: pd.Series, known: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 def _reasons(listed: pd.DataFrame, horizon: float, threshold: float) -> list[str]:
     """For changes in the order of `riskiest_first`."""
-    risks, bad = listed[listed.change != "data_bad"], listed[listed.change == "data_bad"]
+    risks, bad = listed[listed.change.isin(CHANGES[1:3])], listed[listed.change == "data_bad"]
     within = f"Its risk of failing within {horizon:g} {next(iter(listed.rul_unit), '')}"
-    limit, reasons = f"; the threshold is {100 * threshold:.3g}%.", []
+    limit = f"; the threshold is {100 * threshold:.3g}%."
+    reasons: list[str] = (listed.alert_reason[listed.change == "alert"].astype("str") + ".").tolist()
     for change, risk, before, sensors in zip(
         *(risks[name].tolist() for name in ("change", "risk", "previous_risk", "top_sensors"))
     ):

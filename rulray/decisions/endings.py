@@ -36,7 +36,7 @@ def follow_orders(
     if history.logs_failures:
         endings = pd.concat([endings, _shown(history, endings)], ignore_index=True)
         history = replace(
-            history, rows=history.rows.assign(running=history.rows.running & (history.rows.rul_high > 0))
+            history, rows=history.rows.assign(running=history.rows.running & (history.rows.rul_high != 0))
         )
     followed = follow_up(history, endings, horizon)
     since = every.select(every.time >= history.rows.time.min())

@@ -128,14 +128,21 @@ def make_plan(
         "saving_over_interval": np.where(trusted & ~np.isnan(wait), by_interval, np.nan),
     }
     plan = rows[keys].join(pd.DataFrame(decided, known.index)).fillna({"action": action})
+    plan.loc[
+        plan.action.isin(["later", "no_estimate"]) & rows.get("alert", pd.Series(False, rows.index)).eq(True),
+        "action",
+    ] = "check"
     plan["urgent"] = plan.index.isin(known.index[urgent])
     plan = plan.join(rows[["rul", "rul_low", "rul_high", "rul_unit", "status", "silent_for", "detail"]])
-    plan = plan.join(rows.filter(["rests_on", *MODES]))
+    plan = plan.join(rows.filter(["rests_on", *MODES, "alert_reason"]))
     rank = plan.action.map(ACTIONS.index).mask(plan.urgent, -1)
     order = plan.assign(rank=rank, left=plan.rul - plan.silent_for.fillna(0), health=rows.get("health"))
     plan = plan.loc[order.sort_values(["rank", "period", "left", "health"]).index].reset_index(drop=True)
-    plan = with_visits(plan) if by_part else plan
-    return plan.sort_values("urgent", ascending=False, kind="stable", ignore_index=True)
+    return (
+        with_visits(plan).sort_values("urgent", ascending=False, kind="stable", ignore_index=True)
+        if by_part
+        else plan
+    )
 
 
 def _unplanned(rows: pd.DataFrame) -> pd.Series:

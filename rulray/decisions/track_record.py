@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.decisions import reliability
+from rulray.decisions.alerts import alert_record
 from rulray.decisions.changes import chances_by, risk_within
 from rulray.decisions.costs import Costs
 from rulray.decisions.followup import FollowUp
@@ -18,9 +20,10 @@ from rulray.decisions.replay import Replay, saving_in_words
 from rulray.decisions.risk import alarm_metrics, alarms
 from rulray.decisions.thresholds import suggest_threshold
 from rulray.models.judge import Outcomes, catches_in_words, horizons_up_to
-from rulray.scoring.history import date_of
+from rulray.scoring.history import History, date_of
 
 MOST_FAILURES = 2000  # that are listed, the latest
+NO_RUL = "No night has a RUL, since no model had seen a failure."
 MOST_SAID = 60  # nights that are listed before each failure
 
 
@@ -47,6 +50,42 @@ def check_threshold(threshold: float | None, costs: Costs = Costs()) -> float:  
     return threshold or costs.service / costs.failure
 
 
+def judged(
+    history: History, follow: Callable[[History], FollowUp], alarm: AlarmRule, costs: Costs
+) -> dict[str, Any]:
+    """The `track_record` of the rows that have a RUL, if any has, and the alerts of all."""
+    followed = follow(history)
+    if followed.rows.empty:
+        raise RulrayError(
+            "No unit was running on any of these nights: all are stale or stopped. Check the dates."
+        )
+    alerts = alert_record(followed, alarm.horizon)
+    if followed.rows.rul.isna().all():
+        result = _scope(followed) | {
+            "horizon": alarm.horizon,
+            "failures": len(followed.failures),
+            "verdict": NO_RUL,
+        }
+    else:
+        some = history.with_rul if followed.rows.rul.isna().any() else None
+        result = track_record(follow(some) if some else followed, alarm, costs) | _scope(followed)
+    return result | {
+        "alerts": alerts,
+        "verdict": f"{result['verdict']} {alerts['text'] if alerts else ''}".strip(),
+    }
+
+
+def _scope(followed: FollowUp) -> dict[str, Any]:
+    rows = followed.rows
+    return {
+        "from": str(date_of(rows.night.min())),
+        "to": str(date_of(rows.night.max())),
+        "nights": rows.night.nunique(),
+        "units": rows.unit.nunique(),
+        "rul_unit": followed.clock.unit_name,
+    }
+
+
 def track_record(followed: FollowUp, alarm: AlarmRule, costs: Costs | None) -> dict[str, Any]:
     """Without `costs`, only the figures that each night's record holds. With them, rows need their `service_in`."""
     horizon, rows = alarm.horizon, followed.rows
@@ -65,12 +104,8 @@ def track_record(followed: FollowUp, alarm: AlarmRule, costs: Costs | None) -> d
     )
     counted = alarm_metrics(watched, raised, horizon, 365.25 * followed.pace)
     result = {
-        "from": str(date_of(rows.night.min())),
-        "to": str(date_of(rows.night.max())),
-        "nights": rows.night.nunique(),
-        "units": rows.unit.nunique(),
+        **_scope(followed),
         "predictions": len(rows),
-        "rul_unit": followed.clock.unit_name,
         **vars(alarm),
         "failures": len(failures),
         "caught": int(failures.warning_time.notna().sum()),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rulray.features import watch
 from rulray.features.lanes import (
     LANES,
     compiled,
@@ -32,6 +33,8 @@ RECENT = 10  # readings whose flags are remembered
 # just leapt and stayed there, as no sensor did in training.
 ABSENT, STUCK, IMPOSSIBLE, JUMPED, UNLOGGED = 1, 2, 4, 8, 16
 FLAG_BITS = 5
+# Within a tile only: the level jumped not long ago; and it is no measurement at all, unlike one that is far out.
+SETTLING, VOID = 1 << FLAG_BITS, 2 << FLAG_BITS
 
 # A sensor's state. Levels are on the compressed scale and times in steps, unless they say otherwise.
 LAST, SEEN, BASELINE = 0, 1, 2  # the latest value, the number of values, and the mean of the early ones
@@ -67,6 +70,7 @@ class Rules(NamedTuple):
     early: float  # steps that make the baseline
     smoothing: float  # of the window
     clock_step: float
+    normal: watch.Rules
 
 
 class Readings(NamedTuple):
@@ -79,6 +83,7 @@ class Readings(NamedTuple):
     slot: np.ndarray
     conflict: np.ndarray
     unsure: np.ndarray
+    context: watch.Context
 
 
 class Arrays(NamedTuple):
@@ -89,17 +94,18 @@ class Arrays(NamedTuple):
     raw: np.ndarray  # [histories, sensors] the last reading as it was logged
     flags: np.ndarray  # [histories, sensors] FLAG_BITS for each RECENT reading, the newest lowest
     window: np.ndarray  # [histories, sensors, readings] smoothed values, oldest first; for reference networks
+    watch: np.ndarray  # [histories, sensors, watch.FIELDS], or no fields if normal behaviour is not known
 
 
 @compiled
 def advance(
     rules: Rules, readings: Readings, start: Arrays, asked: np.ndarray, out: Arrays, measured: np.ndarray,
-    flagged: np.ndarray,
+    flagged: np.ndarray, traced: np.ndarray,
 ) -> None:  # fmt: skip
     """From each life's `start`, through its readings. `out` gets the state just after each `asked` one.
 
     `asked` are rising indices. Unless they are empty, `measured` and `flagged` [sensors, readings] get each plain
-    z-score, NaN where absent, and its flags.
+    z-score, NaN where absent, and its flags, and `traced` [3, readings, sensors] the trace of `watch.watch`.
     """
     longest, sensors = np.diff(readings.offsets).max(), len(readings.raw)
     elapsed, zeros, frozen = (
@@ -111,6 +117,8 @@ def advance(
     raw = np.zeros((1 + TILE, LANES))  # the first row holds the reading before the tile
     z, flags = np.empty((TILE, LANES), np.float32), np.empty((TILE, LANES), np.float32)
     rates = np.empty((FILTERS, LANES), np.float32)
+    watched, since = np.zeros((watch.FIELDS, LANES), np.float32), np.empty(TILE, np.float32)
+    trace = np.empty((TILE if traced.size else 0, 3, LANES), np.float32)
     first_asked = np.searchsorted(asked, readings.offsets)
     for life in range(len(readings.offsets) - 1):
         first, count = readings.offsets[life], readings.offsets[life + 1] - readings.offsets[life]
@@ -118,6 +126,8 @@ def advance(
         if not measured.size:
             count = at[-1] + 1 if len(at) else 0
         _advance_life(rules, readings, first, start.life[life], at, out.life[row:], elapsed[:count])
+        fresh = start.life[life, READINGS] == 0
+        began = readings.time[first] if fresh else start.life[life, FIRST_TIME]
         _find_zeros(rules.limits, readings.raw, first, zeros[:count])
         _find_frozen(rules.limits, readings.raw, first, start.raw[life], start.sensors[life], frozen[:count])
         for block in range(len(rules.limits) if count else 0):
@@ -128,6 +138,8 @@ def advance(
                 raw[0, j], recent[j] = start.raw[life, lowest + j], start.flags[life, lowest + j]
                 for field in range(SENSOR_FIELDS):
                     state[field, j] = start.sensors[life, lowest + j, field]
+                for field in range(start.watch.shape[2]):
+                    watched[field, j] = start.watch[life, lowest + j, field]
             while done < count:
                 stop = min(done + TILE, at[taken] + 1 if taken < len(at) else count)
                 size, span = stop - done, slice(first + done, first + stop)
@@ -136,10 +148,31 @@ def advance(
                     for i in range(size):
                         raw[1 + i, j] = values[i]
                 _scale(rules, block, readings.condition[span], readings.settings, first + done, raw, z)
-                _judge(limits, raw, z, flags, zeros[done:stop], frozen[done:stop], elapsed[done:stop], state)
-                _remember(flags[:size], recent, done == 0 and start.life[life, READINGS] == 0)
+                _judge(
+                    limits,
+                    rules.early,
+                    raw,
+                    z,
+                    flags,
+                    zeros[done:stop],
+                    frozen[done:stop],
+                    elapsed[done:stop],
+                    state,
+                )
+                _remember(flags[:size], recent, done == 0 and fresh)
+                if start.watch.shape[2]:
+                    for i in range(size):
+                        since[i] = (readings.time[first + done + i] - began) / rules.clock_step
+                    watch.watch(
+                        rules.normal, block, readings.context, first + done, raw, flags, VOID, elapsed[done:stop],
+                        since, watched, trace,
+                    )  # fmt: skip
                 for j in range(lanes if measured.size else 0):
-                    measured[lowest + j, span], flagged[lowest + j, span] = z[:size, j], flags[:size, j]
+                    for i in range(size):
+                        reading, sensor = first + done + i, lowest + j
+                        measured[sensor, reading], flagged[sensor, reading] = z[i, j], flags[i, j] % SETTLING
+                        for k in range(len(traced)):
+                            traced[k, reading, sensor] = trace[i, k, j]
                 _filter(
                     limits, rules.lags, rules.early, z, elapsed[done:stop], readings.age[span], state, rates
                 )
@@ -149,14 +182,14 @@ def advance(
                     raw[0, j] = raw[size, j]
                 if taken < len(at) and at[taken] == stop - 1:
                     for j in range(lanes):
-                        out.raw[row + taken, lowest + j], out.flags[row + taken, lowest + j] = (
-                            raw[0, j],
-                            recent[j],
-                        )
+                        history, sensor = row + taken, lowest + j
+                        out.raw[history, sensor], out.flags[history, sensor] = raw[0, j], recent[j]
                         for field in range(SENSOR_FIELDS):
-                            out.sensors[row + taken, lowest + j, field] = state[field, j]
+                            out.sensors[history, sensor, field] = state[field, j]
+                        for field in range(out.watch.shape[2]):
+                            out.watch[history, sensor, field] = watched[field, j]
                         for k in range(window.shape[1]):
-                            out.window[row + taken, lowest + j, k] = window[j, k]
+                            out.window[history, sensor, k] = window[j, k]
                     taken += 1
                 done = stop
 
@@ -237,8 +270,8 @@ def _scale(
 
 @compiled
 def _judge(
-    limits: np.ndarray, raw: np.ndarray, z: np.ndarray, flags: np.ndarray, zeros: np.ndarray, frozen: np.ndarray,
-    elapsed: np.ndarray, state: np.ndarray,
+    limits: np.ndarray, early: float, raw: np.ndarray, z: np.ndarray, flags: np.ndarray, zeros: np.ndarray,
+    frozen: np.ndarray, elapsed: np.ndarray, state: np.ndarray,
 ) -> None:  # fmt: skip
     """Sets `flags`, and makes `z` NaN where a value is impossible, frozen or a lone leap."""
     step, down, up, limit = (
@@ -262,13 +295,14 @@ def _judge(
             unlogged, level, where(level != level, within(x, 10), level + 0.2 * (within(x, 10) - level))
         )
 
-        impossible = (x < load(limits, LOWEST)) | (x > load(limits, HIGHEST))
-        if some(impossible):
-            odd = (x < load(limits, LOWER_BOUND)) | (x > load(limits, UPPER_BOUND))
+        void = (value == 0) & ((load(limits, READS_ZERO) == 0) | (zeros[i] > 0))
+        impossible, unusual = void, (x < load(limits, LOWEST)) | (x > load(limits, HIGHEST))
+        if some(unusual):
             for marker in _MARKERS:
-                odd |= value == marker
-            impossible &= odd
-        impossible |= (value == 0) & ((load(limits, READS_ZERO) == 0) | (zeros[i] > 0))
+                void |= unusual & (value == marker)
+            impossible = void | (
+                unusual & ((x < load(limits, LOWER_BOUND)) | (x > load(limits, UPPER_BOUND)))
+            )
         has_frozen = where(limit > 0, (run >= limit) & (value != 0), frozen[i])
         x = where(has_frozen | impossible, np.nan, x)
 
@@ -286,7 +320,10 @@ def _judge(
 
         since_jump, stuck = where(jumped, 0, since_jump + elapsed[i]), has_frozen & (run >= STUCK_AFTER)
         bits = where(absent, ABSENT, 0) + where(stuck, STUCK, 0) + where(impossible, IMPOSSIBLE, 0)
-        store(flags, i, bits + where(jumped, JUMPED, 0) + where(unlogged, UNLOGGED, 0))
+        bits += (
+            where(jumped, JUMPED, 0) + where(unlogged, UNLOGGED, 0) + where(since_jump < early, SETTLING, 0)
+        )
+        store(flags, i, bits + where(void | has_frozen, VOID, 0))
         store(z, i, where(absent, np.nan, x))
     for field, kept in ((REPEATS, run), (SINCE_JUMP, since_jump), (LOGGED_LEVEL, level)):
         store(state, field, kept)
@@ -299,7 +336,7 @@ def _remember(flags: np.ndarray, recent: np.ndarray, fresh: bool) -> None:
     """The first reading of a `fresh` life stands for earlier ones."""
     for i in range(len(flags) - RECENT if fresh else max(len(flags) - RECENT, 0), len(flags)):
         for j in range(LANES):
-            recent[j] = (recent[j] << FLAG_BITS | np.int64(flags[max(i, 0), j])) & (
+            recent[j] = (recent[j] << FLAG_BITS | np.int64(flags[max(i, 0), j]) & SETTLING - 1) & (
                 1 << FLAG_BITS * RECENT
             ) - 1
 

@@ -14,13 +14,14 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 # No fastmath: it rounds the last few values of a loop in another way, which would tell a model that a life is ending.
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+intrinsic: Callable[..., Any] = extending.intrinsic
 _ELEMENTS = {types.float32: ir.FloatType(), types.float64: ir.DoubleType(), types.boolean: ir.IntType(1)}
 
 
@@ -122,18 +123,21 @@ _unary(operator.invert, ir.IRBuilder.not_)
 
 
 @intrinsic
-def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """As `np.where`. Like each of the following, it is called without its first argument."""
     kind = _common(a, b) or SINGLES
     return _lowered(kind, (mask, a, b), (MASK, kind, kind), ir.IRBuilder.select)
 
 
 @intrinsic
-def _single(_: Any, a: Any) -> Any:
+def single(_: Any, a: Any) -> Any:
+    """As float32; a mask gives 0 and 1."""
     return _lowered(SINGLES, (a,), (SINGLES,), lambda _, value: value)
 
 
 @intrinsic
-def _some(_: Any, mask: Any) -> Any:
+def some(_: Any, mask: Any) -> Any:
+    """Whether it is true in any lane."""
     bits = ir.IntType(LANES)
     return _lowered(
         types.boolean,
@@ -144,12 +148,12 @@ def _some(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _lowered(SINGLES, (a, b, c), (SINGLES,) * 3, _builtin("fmuladd"))
 
 
 @intrinsic
-def _two_to(_: Any, whole: Any) -> Any:
+def two_to(_: Any, whole: Any) -> Any:
     def emit(builder: Any, power: Any) -> Any:
         bits = ir.VectorType(ir.IntType(32), LANES)
         exponent = builder.add(builder.fptosi(power, bits), bits(127))
@@ -168,29 +172,20 @@ def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 @intrinsic
-def _load(_: Any, rows: Any, index: Any) -> Any:
+def load(_: Any, rows: Any, index: Any) -> Any:
+    """The LANES numbers from `index` times LANES on, in a contiguous array of any shape. Nothing checks the bounds."""
     return Lanes(rows.dtype)(rows, index), lambda c, builder, *call: builder.load(
         _row(c, builder, *call), align=4
     )
 
 
 @intrinsic
-def _store(_: Any, rows: Any, index: Any, value: Any) -> Any:
+def store(_: Any, rows: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = _converted(context, builder, values[2], value, Lanes(rows.dtype))
         builder.store(stored, _row(context, builder, signature, values), align=4)
 
     return types.void(rows, index, value), generate
-
-
-where: Callable[[Any, Any, Any], Any] = _where  # as np.where
-some: Callable[[Any], bool] = _some  # whether a mask is true in any lane
-multiply_add: Callable[[Any, Any, Any], Any] = _multiply_add  # a * b + c
-two_to: Callable[[Any], Any] = _two_to  # of a whole number
-single: Callable[[Any], Any] = _single  # as float32; a mask gives 0 and 1
-# The LANES numbers from `index` times LANES on, in a contiguous array of any shape. Nothing checks the bounds.
-load: Callable[[np.ndarray, int], Any] = _load
-store: Callable[[np.ndarray, int, Any], None] = _store
 
 
 @compiled

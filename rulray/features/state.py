@@ -7,23 +7,27 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from rulray.core.stored import Array
-from rulray.features import kernel
+from rulray.features import kernel, watch
 from rulray.features.kernel import FILTERS, FLAG_BITS, RECENT, Arrays
 from rulray.features.lanes import in_blocks
 from rulray.features.limits import SensorLimits
+from rulray.features.normal import Normal, terms_of
+from rulray.features.peers import Panel
 from rulray.features.scaling import Scaler
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
+from rulray.fleet.rows import unit_codes
 
 VALUES_IN_CACHE = 400_000
-# Of a typical life: the filters' lags, and the baseline's length.
 FASTEST, SLOWEST, EARLY = (
     1 / 400,
     0.5,
     0.05,
-)
+)  # of a typical life: the filters' lags, and the baseline's length
+NO_NORMAL = watch.Rules(np.empty((0, 0)), np.empty((0, 0, 0), "f4"), 0.0, 0.0, 0.0)
 
 
 class Measured(NamedTuple):
@@ -31,6 +35,8 @@ class Measured(NamedTuple):
 
     z: np.ndarray  # plain z-scores, NaN where a value is missing or cannot be true
     flags: np.ndarray
+    # [3, readings, sensors] what was expected, and how far the fast and the slow mean lay from that; or empty.
+    trace: np.ndarray = np.empty((0, 0, 0), "f4")
 
 
 class State(Arrays):
@@ -39,7 +45,7 @@ class State(Arrays):
     __slots__ = ()
 
     @classmethod
-    def new(cls, count: int, sensors: int, window: int) -> State:
+    def new(cls, count: int, sensors: int, window: int, watched: bool) -> State:
         """Before the first reading."""
         life = np.zeros((count, kernel.LIFE_FIELDS))
         each = np.zeros((count, sensors, kernel.SENSOR_FIELDS), "f4")
@@ -47,7 +53,8 @@ class State(Arrays):
         each[..., [kernel.SINCE_CHANGE, kernel.SINCE_JUMP]] = np.inf
         each[..., kernel.LOGGED_LEVEL : kernel.MEANS] = np.nan
         raw, flags = np.full((count, sensors), np.nan), np.zeros((count, sensors), np.int64)
-        return cls(life, each, raw, flags, np.full((count, sensors, window), np.nan, "f4"))
+        latest = np.full((count, sensors, window), np.nan, "f4")
+        return cls(life, each, raw, flags, latest, np.zeros((count, sensors, watch.FIELDS * watched), "f4"))
 
     def take(self, which: np.ndarray | slice) -> State:
         return State(*(array[which] for array in self))
@@ -80,32 +87,83 @@ class Tracker:
     limits: SensorLimits
     clock: Clock
     filters: Filters = field(default_factory=Filters)
+    normal: Normal | None = None
 
     def new(self, count: int) -> State:
-        return State.new(count, len(self.scaler.columns.sensors), self.filters.window)
+        return State.new(count, len(self.scaler.columns.sensors), self.filters.window, bool(self.normal))
 
     def advance(self, lives: Lives, readings: np.ndarray, start: State | None = None) -> State:
         """The state just after each of `readings` (rising indices). Each life goes on from its `start`, if given."""
         return self._run(lives, readings, start, Measured(np.empty((0, 0), "f4"), np.empty((0, 0), "u1")))
 
-    def measure(self, lives: Lives) -> Measured:
+    def measure(self, lives: Lives, expected: np.ndarray | None = None) -> Measured:
+        """`expected` [readings, lanes] stands in for what the settings and the fleet would say."""
         shape = len(self.scaler.columns.sensors), len(lives.time)
-        measured = Measured(np.empty(shape, "f4"), np.empty(shape, "u1"))
-        self._run(lives, np.empty(0, int), None, measured)
+        trace = np.empty((3 * bool(self.normal), *shape[::-1]), "f4")
+        measured, context = (
+            Measured(np.empty(shape, "f4"), np.empty(shape, "u1"), trace),
+            self._context(lives, None),
+        )
+        context = context if expected is None else context._replace(expected=expected)
+        self._run(lives, np.empty(0, int), None, measured, context)
+        if self.normal:
+            trace[0] += self.normal.centre + (context.expected[:, : shape[0]] if context.expected.size else 0)
         return measured
 
-    def _run(self, lives: Lives, readings: np.ndarray, start: State | None, measured: Measured) -> State:
+    def panel(self, rows: pa.Table) -> Panel:
+        """Of any rows, which need not hold whole units."""
+        normal, columns = self.normal, self.scaler.columns
+        assert normal
+        rows = rows if (idle := columns.idle(rows)) is None else rows.filter(~idle)
+        slot = rows["time"].to_numpy() // normal.slot
+        taken, units = Panel.members(slot, *unit_codes(rows))
+        rows, missing = rows.take(taken), np.full(len(taken), np.nan)
+        values, settings = (
+            np.reshape(
+                [rows[n].to_numpy() if n in rows.column_names else missing for n in names],
+                (len(names), len(taken)),
+            )
+            for names in (columns.sensors, columns.settings)
+        )
+        away = values.T - normal.centre
+        if len(normal.weights):
+            away -= terms_of(self.scaler.conditions, settings).T @ normal.weights
+        return Panel.of(slot[taken], units, away.clip(-normal.follows, normal.follows))
+
+    def _context(self, lives: Lives, start: State | None) -> watch.Context:
+        normal, levels, count = self.normal, lives.records.levels, len(lives.time)
+        expected, alone = np.empty((0, 0), "f4"), np.ones(count, bool)
+        if normal and len(normal.weights):
+            terms = terms_of(self.scaler.conditions, lives.values(self.scaler.columns.settings))
+            expected = terms.T @ normal.in_lanes(normal.weights)
+        if normal and levels is not None:
+            place = levels.places(lives.time // normal.slot, normal.lags[1] * self.clock.step / normal.slot)
+            shared = normal.in_lanes(np.vstack([levels.values, 0 * normal.centre]))[place]
+            expected, alone = shared + expected if expected.size else shared, place < 0
+        settled = (
+            None
+            if start is None
+            else np.where(start.life[:, kernel.READINGS], start.life[:, kernel.LAST_SLOT], -np.inf)
+        )
+        return watch.Context(expected, alone, lives.acknowledged(self.clock, settled))
+
+    def _run(
+        self, lives: Lives, readings: np.ndarray, start: State | None, measured: Measured,
+        context: watch.Context | None = None,
+    ) -> State:  # fmt: skip
         sensors, life, first = self.scaler.columns.sensors, 0, 0
         out = State(*(np.empty((len(readings), *array.shape[1:]), array.dtype) for array in self.new(0)))
         size = len(lives.time) if measured.z.size else VALUES_IN_CACHE // max(len(sensors), 1)
         for batch in lives.batches(size) if len(lives) else ():
             asked = slice(*np.searchsorted(readings, [first, first + len(batch.time)]))
             begun = self.new(len(batch)) if start is None else start.take(slice(life, life + len(batch)))
-            given = kernel.Readings(
+            arrays = (
                 batch.offsets, batch.values(sensors), *self.scaler.conditions_at(batch), batch.age, batch.time,
                 self.clock.slot(batch.time), batch.conflict, batch.unsure,
             )  # fmt: skip
-            given, begun = kernel.Readings(*map(_plain, given)), State(*map(_plain, begun))
+            around = watch.Context(*map(_plain, context or self._context(batch, begun)))
+            given = kernel.Readings._make([*map(_plain, arrays), around])
+            begun = State(*map(_plain, begun))
             kernel.advance(
                 self._rules,
                 given,
@@ -128,6 +186,7 @@ class Tracker:
             in_blocks(scaler.mean), in_blocks(scaler.inverse_scale),
             in_blocks(scaler.slope[:, scaler.sloped].swapaxes(1, 2)), in_blocks(fixed.T.astype("f4")),
             tuple(filters.lags.astype("f4")), float(filters.early), float(filters.smoothing), float(self.clock.step),
+            self.normal.rules if self.normal else NO_NORMAL,
         )  # fmt: skip
 
 

@@ -64,16 +64,16 @@ def survey(lives: Lives, columns: Columns, share: float = 1.0) -> Survey:
     runs = lives.pieces(life, slice(None), lengths)
     runs.after[:] = lives.remaining[runs.last]
     names = (*columns.sensors, *columns.settings)
-    return Survey(table, _join([_draw(runs, int(_runs_wanted(len(names)) * share) + 20)], names))
+    return Survey(table, joined([_draw(runs, int(_runs_wanted(len(names)) * share) + 20)], names))
 
 
 def merge(surveys: list[Survey]) -> Survey:
     names = tuple(surveys[0].sample.columns)
-    sample = _draw(_join([part.sample for part in surveys], names), _runs_wanted(len(names)))
+    sample = _draw(joined([part.sample for part in surveys], names), _runs_wanted(len(names)))
     return Survey(pd.concat([part.lives for part in surveys], ignore_index=True), sample)
 
 
-def _join(parts: list[Lives], names: tuple[str, ...]) -> Lives:
+def joined(parts: list[Lives], names: tuple[str, ...]) -> Lives:
     """One Lives that holds only its own values."""
     plain = {f.name for f in fields(Lives)} - {"offsets", "row", "columns", "records"}
     offsets = offsets_of(np.concatenate([part.lengths for part in parts]))

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
 from rulray.fleet.clock import DAY, TIME_WORDS, Clock, Night, time_kind, time_values
+from rulray.readers.events import ACKNOWLEDGED
 
 MOST_COMPONENTS = 32
 
@@ -38,6 +40,8 @@ class Events:
 
     @classmethod
     def from_table(cls, table: pa.Table, clock: Clock, timezone: str | None, where: object) -> Events:
+        if ACKNOWLEDGED in table.column_names:
+            table = table.filter(pc.invert(table[ACKNOWLEDGED].fill_null(False)))
         time, resume = record_times(table, clock, timezone, where, "events")
         retired, repair = (
             table[name].fill_null(False).to_numpy()

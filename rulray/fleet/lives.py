@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from rulray.core.searching import count_up_to
+from rulray.fleet.clock import Clock
 from rulray.fleet.records import NO_RECORDS, Records
 
 PER_LIFE = (
@@ -133,6 +135,33 @@ class Lives:
     def true_age(self, readings: np.ndarray) -> np.ndarray:
         """Steps of use at `readings` (indices), with those before the log began."""
         return np.asarray(self.age[readings] + np.nan_to_num(self.entry)[self.life_of(readings)])
+
+    def acknowledgements(self, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
+        """Each one's life, and its slot of time. One that follows a life's last reading needs a current life."""
+        given = self.records.acknowledged
+        if given is None:
+            return np.empty(0, int), np.empty(0)
+        pairs = (
+            pd.Series(np.arange(len(self)), self.unit, name="life")
+            .to_frame()
+            .join(given.rename("time"), how="inner")
+        )
+        life, time = pairs.life.to_numpy(), pairs.time.to_numpy()
+        ahead = np.inf if clock.has_dates else 1.5 * clock.step
+        own = (time > self.began[life]) & (
+            time <= self.time[self.last[life]] + np.where(self.current[life], ahead, 0)
+        )
+        return life[own], clock.slot(time[own])
+
+    def acknowledged(self, clock: Clock, settled: np.ndarray | None) -> np.ndarray:
+        """[readings] the first from each acknowledgement on, or else the last; but none up to `settled` [lives]."""
+        marks, (life, slot) = np.zeros(len(self.time), bool), self.acknowledgements(clock)
+        if len(life):
+            reading = count_up_to(self.life, clock.slot(self.time), life, slot, inclusive=False)
+            marks[
+                np.minimum(reading, self.last[life])[slice(None) if settled is None else slot > settled[life]]
+            ] = True
+        return marks
 
     def values(self, names: Sequence[str]) -> np.ndarray:
         """[names, readings] raw values, NaN where missing."""

@@ -1,10 +1,10 @@
-"""What is kept beside the logs and renews nothing: facts about each unit, and alarms."""
+"""What is kept beside the logs and renews nothing: facts about each unit, alarms and acknowledgements."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ import pyarrow as pa
 from rulray.core.errors import RulrayError, some
 from rulray.core.searching import count_up_to
 from rulray.core.storage import Location
-from rulray.fleet.clock import DAY, Clock
+from rulray.fleet.clock import DAY, Clock, Night
 from rulray.fleet.events import record_times
+from rulray.readers.events import ACKNOWLEDGED
 from rulray.readers.facts import AGE_AT_START, read_alarms, read_unit_facts
 from rulray.readers.layout import Layout
 
@@ -57,18 +58,41 @@ class Alarms:
         return np.maximum(by_then - before, 0)
 
 
+class Levels(NamedTuple):
+    """What a whole fleet read beyond what its settings explain."""
+
+    slots: np.ndarray  # of time, rising
+    values: np.ndarray  # [slots, sensors]
+
+    def places(self, slots: np.ndarray, lasting: float) -> np.ndarray:
+        """The index of the latest level by each of `slots`; -1 if there is none within so many."""
+        place = np.searchsorted(self.slots, slots, "right") - 1
+        return np.where(slots - np.append(self.slots, -np.inf)[place] <= lasting, place, -1)
+
+
 @dataclass(frozen=True)
 class Records:
     facts: pd.DataFrame | None = None  # by unit
     alarms: Alarms | None = None
+    acknowledged: pd.Series | None = None  # times, by unit
+    levels: Levels | None = None
 
     @classmethod
     def of(
-        cls, facts: pa.Table | None, alarms: pa.Table | None, clock: Clock, timezone: str | None
-    ) -> Records:
+        cls, facts: pa.Table | None, alarms: pa.Table | None, clock: Clock, timezone: str | None,
+        events: pa.Table | None = None, night: Night | None = None,
+    ) -> Records:  # fmt: skip
+        acknowledged = None
+        if events is not None and ACKNOWLEDGED in events.column_names:
+            events = events.filter(events[ACKNOWLEDGED])
+            time, latest = record_times(events, clock, timezone, "--events", "events")
+            acknowledged = pd.Series(latest, events["unit"].to_pandas())[
+                time < (night.end(clock) if night else np.inf)
+            ]
         return cls(
             None if facts is None else facts.to_pandas().set_index("unit"),
             None if alarms is None else Alarms.of(alarms, clock, timezone, "--alarms"),
+            acknowledged,
         )
 
     @property

@@ -23,7 +23,7 @@ from rulray.fleet.events import NO_EVENTS, Events, components_in
 from rulray.fleet.failures import Limit
 from rulray.fleet.manifest import PART, Manifest
 from rulray.fleet.pieces import Piece, Reader
-from rulray.fleet.records import Records
+from rulray.fleet.records import Levels, Records
 from rulray.fleet.rows import FILE_ROWS, Columns
 from rulray.readers.events import Orders, read_work_orders
 from rulray.readers.layout import ROW, Layout
@@ -52,6 +52,7 @@ class Fleet:
     places: dict[Location, int] = field(default_factory=dict)  # in the whole listing
     units: pa.Table | None = None  # facts about each
     alarms: pa.Table | None = None
+    levels: Levels | None = None  # for a model that compares each unit with the rest
 
     @property
     def imported(self) -> Manifest:
@@ -112,7 +113,8 @@ class Fleet:
         )
 
     def records(self, clock: Clock) -> Records:
-        return Records.of(self.units, self.alarms, clock, self.layout.timezone)
+        records = Records.of(self.units, self.alarms, clock, self.layout.timezone, self.events, self.night)
+        return replace(records, levels=self.levels)
 
     def with_named_parts(self) -> Fleet:
         """An imported fleet whose components are those of its present work orders."""

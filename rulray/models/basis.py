@@ -13,6 +13,6 @@ BASES = {
     UNPROVEN: "sensors that too few failures have yet confirmed",
     AGE: "age alone, since the sensors foretold no more",
     RATE: "the fleet's rate of failure alone, since neither sensors nor age foretold more",
-    HEALTH: "how far each unit's sensors have moved from its own early life",
+    HEALTH: "how far each unit's sensors have strayed from its normal behaviour",
     TREND: "each unit's own trend towards a limit",
 }

@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from rulray.features import kernel
+from rulray.features import kernel, watch
+from rulray.features.inputs import LEVEL
 from rulray.features.kernel import ABSENT, IMPOSSIBLE, JUMPED, RECENT, STUCK, UNLOGGED
+from rulray.features.normal import Alerts
 from rulray.features.state import State
-from rulray.features.wear import Wear, measure_wear
+from rulray.features.wear import Wear
 from rulray.fleet.lives import Lives
 from rulray.models.estimate import Estimate
 from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults
+from rulray.readers.events import ACKNOWLEDGED
 
 MEMORY = 3.0  # times the slowest mean's lag: what lies further back hardly counts in an answer
+UNUSUAL = 1.0  # from the fleet's usual level; where no wear shows, a quarter of that is worth trying
 LEAST_SWAY = 0.15  # of a unit's faulty sensors together, for their faults to get a status
 
 
@@ -65,6 +69,9 @@ class StateHistories:
         if sway is not None:
             matters = np.any(list(sensors.values()), 0) @ sway >= LEAST_SWAY
             sensors = {name: faulty & matters[:, None] for name, faulty in sensors.items()}
+        if state.watch.size and (muted := state.watch[..., watch.MUTED] > 0).any():
+            known = np.any(list(sensors.values()), 0) & muted
+            sensors = {name: faulty & ~muted for name, faulty in sensors.items()} | {ACKNOWLEDGED: known}
         readings = life[:, kernel.READINGS]
         in_use = life[:, kernel.AGE] - life[:, kernel.CONFLICT_AGE] < memory
         unsure = life[:, kernel.UNSURE_RUN] >= np.minimum(readings, UNKNOWN_RUN)
@@ -78,16 +85,23 @@ class StateHistories:
         )
 
     @cached_property
+    def _alerts(self) -> Alerts:
+        tracker = self.ensemble.tracker
+        return Alerts.of(tracker.normal, self.state.watch, self.first_time, tracker.clock.step)
+
+    def alerts(self) -> Alerts:
+        return self._alerts
+
+    @cached_property
     def _wear(self) -> Wear:
-        return measure_wear(self.state, self.ensemble.tracker.filters)
+        alerts, sensors = self._alerts, self.state.sensors
+        wears, level = alerts.standing.any(1, keepdims=True), sensors[..., kernel.MEANS + LEVEL]
+        apart = np.where(wears, np.abs(sensors[..., kernel.BASELINE]) > UNUSUAL, np.abs(level) > UNUSUAL / 4)
+        shows = wears & (alerts.evidence > watch.CLEARS_AT)
+        return Wear(alerts.health, alerts.onset, alerts.evidence, shows, apart, level)
 
     def wear(self) -> Wear:
         return self._wear
-
-    def onset_times(self) -> np.ndarray:
-        """The unit is taken to have been used evenly through its life."""
-        share = self._wear.onset / np.maximum(self.state.life[:, kernel.AGE], 1e-9)
-        return np.asarray(self.first_time + share * (self.lives.time[self.readings] - self.first_time))
 
     def healed(self, sensor: np.ndarray) -> StateHistories:
         sensors = self.state.sensors.copy()

@@ -10,6 +10,7 @@ import numpy as np
 
 from rulray.core.errors import RulrayError, some
 from rulray.core.settings import TrainConfig
+from rulray.features.normal import Normal
 from rulray.features.scaling import Scaler
 from rulray.fleet.clock import Clock
 from rulray.fleet.failures import Limit
@@ -60,12 +61,21 @@ class TrainedModel(Description):
 
     @property
     def gives_rul(self) -> bool:
-        """A model that has seen no failure gives only health, onset and a ranking."""
+        """A model that has seen no failure gives only alerts, health and a ranking."""
         return self.leading_part.predictor.basis.gives_rul
 
     @property
     def gives_interval(self) -> bool:
         return self.leading_part.predictor.basis.gives_interval
+
+    @property
+    def normal(self) -> Normal | None:
+        """None for a model of an earlier format, which raises no alerts."""
+        return self.predictor.tracker.normal if self.predictor.tracker else None
+
+    @property
+    def compares_units(self) -> bool:
+        return bool(self.normal and self.normal.uses_fleet)
 
     @property
     def pretrained_weight(self) -> float:

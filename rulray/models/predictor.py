@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from rulray.features.covariates import Covariates
+from rulray.features.normal import Alerts
 from rulray.features.scaling import Scaler
 from rulray.features.state import Measured, State, Tracker
 from rulray.features.wear import Wear
@@ -46,10 +47,10 @@ class Histories(Protocol):
     def mode_chances(self) -> np.ndarray:
         """[histories, modes] the chance that the life, if it fails, does so in each way."""
 
-    def wear(self) -> Wear: ...
+    def alerts(self) -> Alerts | None:
+        """None from a model that knows nothing of normal behaviour."""
 
-    def onset_times(self) -> np.ndarray:
-        """[histories] when wear began, on the fleet's clock; NaN where none shows."""
+    def wear(self) -> Wear: ...
 
     def healed(self, sensor: np.ndarray) -> Histories:
         """As if one `sensor` [histories] of each read as a sound unit's: at its baseline, or the fleet's level."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from rulray.core.stored import from_record
 from rulray.decisions.costs import Costs
 from rulray.decisions.endings import follow_orders
 from rulray.decisions.plan import plan_night
-from rulray.decisions.track_record import AlarmRule, track_record
+from rulray.decisions.track_record import AlarmRule, judged, track_record
 from rulray.fleet.clock import Night
 from rulray.fleet.source import Fleet
 from rulray.models.judge import usual_horizon_of
@@ -74,7 +75,7 @@ def read_history(table: Location, period: Period, costs: Costs) -> tuple[History
 
 def _planned(rows: pd.DataFrame, record: dict[str, Any], date: dt.date, costs: Costs) -> pd.DataFrame:
     keys, night = tables.key_columns(rows), figures_of(rows, date)
-    if not night.running.any():
+    if not (night.running & night.rul.notna()).any():
         return night.assign(service_in=np.nan)
     return night.merge(plan_night(rows, record, costs)[[*keys, "service_in"]], "left", on=keys)
 
@@ -95,7 +96,8 @@ def layout_of(record: dict[str, Any]) -> Layout:
 def audit(
     history: History, events: pa.Table | None, where: str, alarm: AlarmRule, costs: Costs
 ) -> dict[str, Any]:
-    if events is None and not history.logs_failures:
+    has_rul = history.rows.rul.notna().any()
+    if events is None and has_rul and not history.logs_failures:
         raise RulrayError(
             "The table does not show how its units' lives ended. Give the work orders with --events."
         )
@@ -110,17 +112,19 @@ def audit(
         )
     if unmatched:
         log.warning("%s has work orders for units that are not in the table: %s", where, some(unmatched))
-    if alarm.horizon > history.rows.cap.max():
+    if has_rul and alarm.horizon > history.rows.cap.max():
         raise RulrayError(
             f"The horizon is {alarm.horizon:g}, and the table sees {history.rows.cap.max():g} "
             f"{history.clock.unit_name} ahead. Give a shorter one."
         )
-    followed = follow_orders(history, events, where, Night.tonight(history.timezone), alarm.horizon)
-    if followed.rows.empty:
-        raise RulrayError(
-            "No unit was running on any of these nights: all are stale or stopped. Check the dates."
-        )
-    return track_record(followed, alarm, costs) | {"unmatched_events": unmatched[:100]}
+    follow = partial(
+        follow_orders,
+        events=events,
+        where=where,
+        night=Night.tonight(history.timezone),
+        horizon=alarm.horizon,
+    )
+    return judged(history, follow, alarm, costs) | {"unmatched_events": unmatched[:100]}
 
 
 def running_figures(
@@ -148,8 +152,10 @@ def running_figures(
             continue
         if record["model"] == run["model"]:
             nights.append(figures_of(earlier, date))
-    if not nights:
+    history = (
+        History.of([*nights, figures_of(rows, today)], run, kind_of_time(rows)).with_rul if nights else None
+    )
+    if not history:
         return None
-    history = History.of([*nights, figures_of(rows, today)], run, kind_of_time(rows))
     followed = follow_orders(history, fleet.events, fleet.events_name, fleet.night, alarm.horizon)
     return track_record(followed, alarm, None) | {"share_of_units": share} if len(followed.rows) else None

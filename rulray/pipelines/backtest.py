@@ -20,7 +20,7 @@ from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.decisions.costs import Costs
 from rulray.decisions.followup import follow_up
-from rulray.decisions.track_record import AlarmRule, track_record
+from rulray.decisions.track_record import AlarmRule, judged
 from rulray.engine.cluster import ON_RAY_FROM, connect
 from rulray.engine.resources import require_shared
 from rulray.engine.tasks import run_each
@@ -30,13 +30,13 @@ from rulray.models.model import TrainedModel
 from rulray.pipelines import hindsight
 from rulray.pipelines.audit import Period, read_history
 from rulray.pipelines.publishing import changes_in
-from rulray.pipelines.recipe import Recipe, work_folder
+from rulray.pipelines.recipe import Recipe, Tasks, work_folder
 from rulray.pipelines.score import Scorer, score
 from rulray.pipelines.side_by_side import SIDE_BY_SIDE_FROM, TrainingRun, reading_of, train_each
 from rulray.reports.backtest import backtest_page
 from rulray.reports.page import claim as claim_page
 from rulray.scoring import table as tables
-from rulray.scoring.history import is_running
+from rulray.scoring.history import date_of, is_running
 from rulray.scoring.latest import ScoringOptions
 from rulray.scoring.stale import stale_after
 
@@ -45,6 +45,7 @@ HORIZONS_A_MODEL = (
     3  # by default. It must not depend on --to, or later dates would change earlier predictions
 )
 MOST_DATES = 1000
+FEWEST_READINGS = 30  # of some life, to know its normal behaviour
 DATES_AT_ONCE = 32  # whose rows are held in memory
 log = logging.getLogger(__name__)
 
@@ -114,7 +115,7 @@ class Backtest:
         dates, past_the_end = _within_log(dates, sightings, fleet.imported.clock)
         with work_folder(work, "backtest", fleet.fingerprint, self.config.identity) as folder:
             with reading_of(fleet):
-                trainings, refused = self._plan(dates, folder)
+                trainings, refused = self._plan(dates, folder, _first_failure(endings, fleet.imported.clock))
             log.info(f"Training on what was known by {some(trainings, 12)}.")
             with connect(needed=len(trainings) > 1 and (self.config.steps or math.inf) >= SIDE_BY_SIDE_FROM):
                 # The later ones take longest, so they start first.
@@ -132,8 +133,8 @@ class Backtest:
 
         skipped = {date: reason for date, reason in refused.items() if date < min(models)}
         skipped |= dict.fromkeys([*idle, *past_the_end], "no unit was running")
-        followed = follow_up(read_history(table, Period(), costs)[0], endings, self.alarm.horizon, sightings)
-        result = track_record(followed, self.alarm, costs) | {
+        follow = partial(follow_up, endings=endings, horizon=self.alarm.horizon, sightings=sightings)
+        result = judged(read_history(table, Period(), costs)[0], follow, self.alarm, costs) | {
             "table": str(table),
             "page": str(output / PAGE),
             "models": [_describe(date, models[date]) for date in trainings],
@@ -144,17 +145,19 @@ class Backtest:
         return result | {"seconds": round(time.monotonic() - began, 1)}
 
     def _plan(
-        self, dates: list[dt.date], folder: Location
+        self, dates: list[dt.date], folder: Location, first_failure: dt.date
     ) -> tuple[dict[dt.date, TrainingRun], dict[dt.date, str]]:
         """The trainings, and why none was possible on the other dates on which one was due."""
         length = self.calendar.retrain_every or HORIZONS_A_MODEL * self.alarm.horizon
         trainings: dict[dt.date, TrainingRun] = {}
         refused, days = {}, int(_days(length, self.fleet.imported.clock) + 1e-9)
         for date in dates:
-            if trainings and (date - max(trainings)).days < days:
+            due = not trainings or (date - max(trainings)).days >= days
+            # The first failure is worth a model at once.
+            if not due and (date < first_failure or _failures(trainings[max(trainings)].tasks)):
                 continue
             try:
-                trainings[date] = self._training(date, folder)
+                trainings[date] = self._training(date, folder, due)
             except RulrayError as error:
                 refused[date] = (
                     str(error).replace(self.fleet.name, "the fleet", 1).partition(". ")[0].rstrip(".")
@@ -168,14 +171,14 @@ class Backtest:
             )
         return trainings, refused
 
-    def _training(self, date: dt.date, folder: Location) -> TrainingRun:
+    def _training(self, date: dt.date, folder: Location, due: bool) -> TrainingRun:
         past = hindsight.as_of(self.fleet, date)
         recipe = Recipe(past, *hindsight.settled_then(past), folder)
         tasks = recipe.tasks(self.config)
         task = max(tasks.values(), key=lambda task: task.failures)
-        if not task.failures:
+        if not task.failures and not (due and task.lives.readings.max() >= FEWEST_READINGS):
             raise RulrayError("there were no failures to learn from")
-        if task.cap < self.alarm.horizon:
+        if task.failures and task.cap < self.alarm.horizon:
             raise RulrayError(f"a model would see only {task.cap:.4g} {recipe.clock.unit_name} ahead")
         return TrainingRun(recipe, str(date), recipe.with_examples(str(date), tasks))
 
@@ -203,6 +206,17 @@ class Backtest:
             Scorer(models[trained], ScoringOptions(self.alarm.horizon)), hindsight.as_of(self.fleet, date)
         )
         return rows, run | {"backtest": {"trained_on": str(trained)}}
+
+
+def _failures(tasks: Tasks) -> int:
+    return sum(task.failures for task in tasks.values())
+
+
+def _first_failure(endings: pd.DataFrame, clock: Clock) -> dt.date:
+    """Its date at the earliest."""
+    if not endings.failed.any():
+        return dt.date.max
+    return date_of(endings.time[endings.failed].min() / DAY - 1) if clock.has_dates else dt.date.min
 
 
 def _within_log(

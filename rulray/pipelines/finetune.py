@@ -39,7 +39,13 @@ def finetune(
         tuned = recipe.with_examples(
             "tuned", {part: transferred(task, base, part, adaptation) for part, task in own.items()}
         )
-        afresh = TrainConfig(model=config.model, cap=config.cap, seed=config.seed, members=config.members)
+        afresh = TrainConfig(
+            model=config.model,
+            cap=config.cap,
+            seed=config.seed,
+            members=config.members,
+            false_alarms=config.false_alarms,
+        )
         scratch = recipe.prepare("scratch", afresh.changed(cap=cap))
         scratch = {part: replace(task, given=afresh) for part, task in scratch.items()}
         models = {

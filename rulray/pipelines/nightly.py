@@ -14,18 +14,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from safetensors import SafetensorError
 
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
 from rulray.engine.cluster import ON_RAY_FROM, connect
 from rulray.engine.data import Read, map_buckets
 from rulray.engine.resources import available, require_shared
+from rulray.features.peers import Panel
 from rulray.fleet.clock import Night
 from rulray.fleet.cutting import Cutter
 from rulray.fleet.pieces import Piece, Reader
 from rulray.fleet.rows import stable_hash
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import check_found
+from rulray.pipelines.peers import panels_of
 from rulray.pipelines.publishing import publish
 from rulray.pipelines.score import Scorer, conclude, for_scoring, score
 from rulray.scoring.latest import Scored, score_latest
@@ -112,7 +115,7 @@ class BucketStep:
         same_units = self.buckets == len(self.kept.buckets) and not self.reread
         only_adds = same_units and not settled and len(night.new) <= len(night.recent.rows)
         earlier = old[0].recent if only_adds and len(old[0].recent) <= SETTLE_AFTER else ()
-        recent = Recent(night.new if earlier else night.rows_since(progress.anchor), progress.anchors)
+        recent = Recent(night.new if earlier else night.rows_since(progress.anchor), night.anchors(progress))
         (self.folder / f"{name}.recent").write_bytes(recent.to_bytes(), durable=False)
         if settled:
             settled_files = (f"{name}.settled",)
@@ -149,7 +152,7 @@ def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, di
     record = publish(table, fleet.night.date, rows, record, scorer.options.threshold, fleet)
     if run.generation:
         buckets = tuple(run.files[bucket] for bucket in range(len(run.files)))
-        replace(now, buckets=buckets, slack=run.slack).write(folder, kept)
+        replace(now, buckets=buckets, slack=run.slack, panel=run.panel).write(folder, kept)
     return rows, record
 
 
@@ -168,7 +171,7 @@ class _Run:
         self.files: dict[int, tuple[StateFiles, ...]] = {}
         self.columns: set[str] = set()
         self.lost: dict[str, int] = {}  # each unit's bucket
-        self.units = 0
+        self.units, self.panel = 0, ""
 
     @property
     def slack(self) -> float:
@@ -177,9 +180,9 @@ class _Run:
     def parts(self) -> Iterator[Scored]:
         model, kept = self.scorer.model, replace(self.kept, files={})
         reader = self.fleet.reader(model.columns, model.clock)
-        cutter = self.fleet.cutter(model.columns, model.clock)
         reads: list[Read] = [partial(reader.read, batch) for batch in self.new.batches]
         with connect(needed=self.new.work + STATE_WORK * kept.size >= ON_RAY_FROM):
+            cutter = self._with_levels().cutter(model.columns, model.clock)
             buckets = kept.buckets_for(max(len(reads), available("CPU")))
             step = BucketStep(self.scorer, cutter, self.folder, kept, self.generation, buckets, self.slack)
             yield from self._pass(step, reads)
@@ -190,6 +193,24 @@ class _Run:
                     yield from self._pass(step, histories + reads)
         assert len(self.files) == buckets
         check_found(self.fleet, model.columns, self.columns, self.units > 0)
+
+    def _with_levels(self) -> Fleet:
+        model = self.scorer.model
+        if not model.compares_units:
+            return self.fleet
+        try:
+            panels = (
+                [Panel.from_bytes((self.folder / self.kept.panel).read_bytes())] if self.kept.panel else []
+            )
+        except (RulrayError, SafetensorError) as error:
+            raise StateError(f"{self.folder} cannot be read") from error
+        if not (panels := panels + panels_of(model, self.new)):
+            return self.fleet
+        panel = Panel.join(panels)
+        if self.generation:
+            self.panel = f"{self.generation}/panel"
+            (self.folder / self.panel).write_bytes(panel.to_bytes(), durable=False)
+        return replace(self.fleet, levels=panel.levels())
 
     def _pass(self, step: BucketStep, reads: list[Read]) -> Iterator[Scored]:
         for done in map_buckets(reads, step, step.buckets, self.scorer.gpus):

@@ -25,7 +25,7 @@ from rulray.features.covariates import fit_covariates
 from rulray.features.scaling import Scaler
 from rulray.features.screening import most_telling, screen
 from rulray.features.state import Tracker
-from rulray.features.survey import Survey
+from rulray.features.survey import Survey, joined
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 from rulray.fleet.rows import Columns
@@ -43,6 +43,7 @@ from rulray.training.fingerprints import packed
 from rulray.training.finishing import finish, trees_for
 from rulray.training.folds import check_trainable, ensemble_folds, is_trained_on
 from rulray.training.loop import Training
+from rulray.training.normal import FALSE_ALARMS, fit_normal, sampled_units
 from rulray.training.task import ENOUGH_FAILURES, Task, default_cap
 
 Tasks = dict[str, Task]  # by part; a fleet without parts has the one named ""
@@ -114,13 +115,19 @@ class Recipe:
         return tasks
 
     def with_examples(self, name: str, tasks: Tasks) -> Tasks:
-        """One pass over the fleet draws those of all parts."""
+        """One pass over the fleet draws those of all parts, and the lives that show its normal behaviour."""
         samplers = {part: task.sampler() for part, task in tasks.items()}
-        columns = first(tasks).tracker.scaler.columns
-        write = partial(_write_examples, samplers, self.work / f"shards/{name}")
-        written = list(map_lives(self.fleet, columns, self.clock, write))
+        leading, task = max(tasks.items(), key=lambda item: item[1].failures)
+        columns = task.tracker.scaler.columns
+        units = sampled_units(task.lives, len(columns.sensors))
+        write = partial(_write_examples, samplers, self.work / f"shards/{name}", leading, units)
+        written, samples = zip(*map_lives(self.fleet, columns, self.clock, write))
+        sample = joined(list(samples), (*columns.sensors, *columns.settings))
+        normal = fit_normal(task.tracker, sample, task.config.false_alarms or FALSE_ALARMS)
         return {
-            part: replace(task, shards=tuple(shard for batch in written for shard in batch[part]))
+            part: replace(
+                task, shards=tuple(shard for batch in written for shard in batch[part]), normal=normal
+            )
             for part, task in tasks.items()
         }
 
@@ -161,7 +168,7 @@ class Recipe:
             "fingerprints": packed(np.concatenate(prints)),
             "lifetimes": AgeCurve.of_lives(lives).record(self.clock.units_per_step),
         }
-        unseen = Ensemble(task.design, task.tracker)
+        unseen = task.bare()
         return identified(TrainedModel(given, layout, record, limits, predictor=unseen, parts=parts))
 
 
@@ -170,11 +177,16 @@ def first(tasks: Tasks) -> Task:
     return next(iter(tasks.values()))
 
 
-def _write_examples(samplers: dict[str, Sampler], folder: Location, lives: Lives) -> dict[str, list[Shard]]:
-    return {
+def _write_examples(
+    samplers: dict[str, Sampler], folder: Location, leading: str, units: pd.Index, lives: Lives
+) -> tuple[dict[str, list[Shard]], Lives]:
+    shards = {
         part: sampler.write(lives.select(lives.component == part), folder)
         for part, sampler in samplers.items()
     }
+    sample = lives.select((lives.component == leading) & ~lives.blank & (units.get_indexer(lives.unit) >= 0))
+    columns = samplers[leading].tracker.scaler.columns
+    return shards, joined([sample], (*columns.sensors, *columns.settings))
 
 
 def fit(task: Task, workers: Workers, run: Location, share: float = 1.0) -> Checkpoint:

@@ -25,6 +25,7 @@ from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
+from rulray.pipelines.peers import with_levels
 from rulray.pipelines.publishing import memory_before
 from rulray.pipelines.score import Scorer, for_scoring, score
 from rulray.reports.fleet import BESIDE, FleetReport
@@ -49,7 +50,7 @@ class ReportRequest:
 
 def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportRequest()) -> tuple[bytes, int]:
     """The page, and the number of units."""
-    fleet = for_scoring(model, fleet)
+    fleet = with_levels(model, for_scoring(model, fleet))
     assert fleet.night
     night, alarm = fleet.night.date, _alarm(model, request.table)
     given = _read_plan(request.plan) if request.plan else None

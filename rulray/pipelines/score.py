@@ -17,6 +17,7 @@ from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
+from rulray.pipelines.peers import with_levels
 from rulray.scoring.latest import Scored, ScoringOptions, score_latest
 from rulray.scoring.orders import check_orders, mark_unordered
 from rulray.scoring.requirements import ongoing_limits, remarks_on_records
@@ -49,13 +50,14 @@ def for_scoring(model: TrainedModel, fleet: Fleet) -> Fleet:
 
 def score(scorer: Scorer, fleet: Fleet) -> tuple[pa.Table, dict[str, Any]]:
     """The rows, and the record of the run."""
-    began, model, fleet = time.monotonic(), scorer.model, for_scoring(scorer.model, fleet)
+    began, model = time.monotonic(), scorer.model
+    fleet = with_levels(model, for_scoring(model, fleet))
     scored = Scored.gather(map_lives(fleet, model.columns, model.clock, scorer, scorer.gpus))
     return conclude(scorer, fleet, scored, began, {})
 
 
 def _least_healthy(rows: pa.Table) -> list[str]:
-    worn = rows.select(["unit", "health"]).filter(pc.less(rows["health"], 1))
+    worn = rows.select(["unit", "health"]).filter(pc.is_valid(rows["onset"]))
     worn = worn.sort_by([("health", "ascending"), ("unit", "ascending")])
     return list(worn["unit"].slice(0, 5).to_pylist())
 

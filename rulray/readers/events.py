@@ -42,7 +42,8 @@ USUAL = {
 }
 FAILURE = {"failure", "failed", "failures", "failuretype", "failurecode"}
 RULS = {"rul", "truerul", "remaininglife", "remainingusefullife"}
-CODES = {kind: kind for kind in ("failure", "repair", "maintenance", "retired")}
+ACKNOWLEDGED = "acknowledged"
+CODES = {kind: kind for kind in ("failure", "repair", "maintenance", "retired", ACKNOWLEDGED)}
 CODES |= dict.fromkeys(("failed", "1", "true", "yes"), "failure")
 
 
@@ -50,7 +51,8 @@ def read_events(location: Location, layout: Layout, alone: bool = True) -> pa.Ta
     """`unit`, `time` (typed as in a log), `failed`, `retired`, and the nullable `component` and `mode`.
 
     An event that is neither `failed` nor `retired` is maintenance. If some failure renewed nothing, there is also
-    `repair`. `layout` describes the logs, so its `unit` and `time` count only where this file has them too.
+    `repair`, and if some order only quiets an alert, `acknowledged`.
+    `layout` describes the logs, so its `unit` and `time` count only where this file has them too.
     `events_shown` tells what the file settled. It may be one of several, and so not `alone`.
     """
     telltales = USUAL["event"] | FAILURE | {word(name) for name in pairs(layout.event_columns).values()}
@@ -149,6 +151,8 @@ def _events(sheet: Sheet, layout: Layout, alone: bool = True) -> pa.Table:
         column = found[role]
         columns[role] = as_categories(sheet, column) if column else pa.nulls(len(kinds), pa.string())
     columns |= {"repair": repair} if repair.true_count else {}
+    if (seen := pc.equal(kinds, ACKNOWLEDGED)).true_count:  # it is for the whole unit
+        columns |= {ACKNOWLEDGED: seen, "component": pc.if_else(seen, None, columns["component"])}
     return pa.table(columns, metadata={"date_order": sheet.shown.get("date_order", "")})
 
 
@@ -163,8 +167,8 @@ def _kinds(sheet: Sheet, name: str, layout: Layout) -> pa.Array:
         raise sheet.fault(
             name,
             first(pc.equal(codes.indices, kinds.index(None))),
-            f"is not failure, repair, maintenance or retired. Say what each code means ({some(unknown, 8)}), "
-            f"as in --event-codes '{example},*=ignore'.",
+            f"is not failure, repair, maintenance, retired or acknowledged. Say what each code means "
+            f"({some(unknown, 8)}), as in --event-codes '{example},*=ignore'.",
         )
     meant = pa.array(kinds, pa.string()).take(codes.indices)
     return meant.fill_null("ignore") if meanings.get("*") == "ignore" else meant

@@ -19,7 +19,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
 CHOICES |= {"reduce": ("mean", "min", "max", "first", "last")}
 TIME_FORMATS = ("number", "unix", "excel")
 EVENT_COLUMNS = ("unit", "time", "event", "component", "mode")
-EVENT_KINDS = ("failure", "repair", "maintenance", "retired", "ignore")
+EVENT_KINDS = ("failure", "repair", "maintenance", "retired", "acknowledged", "ignore")
 ROW = "row"  # as the time column: the rows' own order
 NONE = "none"  # switches off what `missing`, `quality` or `failure_column` would find by themselves
 

@@ -14,6 +14,6 @@ def backtest_page(title: str, result: dict[str, Any]) -> bytes:
     """What was said goes in as rows without names, which keeps the page under 10 MB."""
     failures = [
         failure | {"said": [[said[name] for name in SAID] for said in failure["said"]]}
-        for failure in result["each_failure"]
+        for failure in result.get("each_failure", ())
     ]
     return render("backtest.js", title, plain(result | {"each_failure": failures}))

@@ -95,6 +95,7 @@ class FleetReport:
                 "rows": len(rows),
                 "units": rows.unit.nunique(),
                 "attention": int((running.risk >= self.alarm.threshold).sum()),
+                "alerts": int(running.alert.sum()),
                 "flagged": int((running.status != "ok").sum()),
                 "stale": int(running.status.str.contains("stale").sum()),
                 "stopped": len(rows) - len(running),
@@ -103,7 +104,7 @@ class FleetReport:
                 "service": int((rows.action == "service").sum()),
             },
             "sensors": [name[:200] for name in model.columns.sensors],
-            "adjusted": model.scaler.uses_settings,
+            "hasAlerts": bool(model.normal),
             "levels": LEVELS.tolist(),
             "units": self.listed[1],
             "histories": {
@@ -148,6 +149,7 @@ class FleetReport:
             .assign(
                 urgent=rows.urgent.eq(True),
                 detail=rows.detail.str[:300],
+                alert=rows.alert,
                 atLeast=rows.at_least,
                 openEnded=rows.rul_high >= model.cap * (1 - 1e-6),
                 attention=rows.risk >= self.alarm.threshold,
@@ -176,7 +178,10 @@ class FleetReport:
     def _outlooks(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
         """What a history takes from the unit's own row: when it was seen, its usage, its risk and its curve."""
         seen, factor = self._seen(rows), self.measures.factor
-        shown: dict[str, Any] = {"seen": whole(seen)}
+        shown: dict[str, Any] = {
+            "seen": whole(seen),
+            "reason": rows.alert_reason.astype("str").str[:300].fillna(""),
+        }
         if self.model.gives_rul:
             outlook = Outlook.of(rows)
             ahead = outlook.times[:, 1:-1]

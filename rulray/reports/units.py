@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from rulray.core.threads import in_threads
+from rulray.features.limits import MARKERS
 from rulray.fleet.events import Events
 from rulray.fleet.lives import Lives, ranges
 from rulray.models.model import TrainedModel
-from rulray.reports.measures import Measures, conditions_of, in_own_units
+from rulray.reports.measures import Measures
 from rulray.reports.page import packed, rounded, whole
-from rulray.scoring.health import Explanation, explain, health
+from rulray.scoring.health import Explanation, explain
 
 LIVES = 4  # of a unit, the latest
 MOST_EVENTS = 12
 VALUES_AT_ONCE = 1_000_000
 # The bytes that a history takes at most: in all, for each point, and for each point of a sensor's series.
-FIXED_BYTES, POINT_BYTES, SERIES_BYTES = 560, 20, 5
+FIXED_BYTES, POINT_BYTES, SERIES_BYTES = 700, 20, 11
 FEWEST_POINTS, MOST_POINTS = 30, 400
 
 
@@ -30,12 +31,12 @@ class Detail:
 
     points: int
     sensors: int
-    as_read: bool  # beside each value that is adjusted for the operating condition, the reading itself
+    finely: bool  # with a digit more, and every sensor's deviation
 
     @classmethod
     def within(cls, size: float) -> Detail:
         sensors = 3 if size < 8_000 else 6 if size < 20_000 else 10
-        points = (size - FIXED_BYTES) // (POINT_BYTES + SERIES_BYTES * sensors * (1 + (sensors > 3)))
+        points = (size - FIXED_BYTES) // (POINT_BYTES + SERIES_BYTES * sensors)
         return cls(int(np.clip(points, FEWEST_POINTS, MOST_POINTS)), sensors, sensors > 3)
 
 
@@ -100,19 +101,19 @@ class _Charts:
         self.latest = np.flatnonzero(np.append(lives.unit[1:] != lives.unit[:-1], True))
         ends = lives.select(self.latest)
         self.found: Explanation = explain(model, model.predictor.read(ends, ends.last))
-        self.measured, self.raw = model.predictor.measure(lives).z, lives.values(model.columns.sensors)
-        self.conditions = conditions_of(model.scaler, lives) if model.scaler.uses_settings else None
+        self.measured, self.raw = model.predictor.measure(lives), lives.values(model.columns.sensors)
 
     def by_unit(self) -> dict[str, dict[str, Any]]:
         lives, factor, readings = self.lives, self.measures.factor, self._readings()
-        estimate = self.model.estimate(lives, readings)
+        read = self.model.predictor.read(lives, readings)
+        estimate, alerts = self.model.estimate(lives, readings, None, read), read.alerts()
+        health = 100 * alerts.health if alerts else None
         curves = {"rul": estimate.rul, "low": estimate.low, "high": estimate.high}
         ticks = self.measures.ticks(lives.time[readings])
-        onsets = whole(self.measures.ticks(self.found.onset))
+        onsets = whole(self.measures.ticks(self.found.wear.onset))
         starts, told = np.searchsorted(readings, lives.offsets), {}
         for unit, (first, life) in enumerate(zip([0, *(self.latest[:-1] + 1)], self.latest)):
             own = slice(starts[first], starts[life + 1])
-            age = lives.age[readings[starts[life] : own.stop]]
             told[lives.unit[life]] = {
                 "steps": whole(np.diff(ticks[own], prepend=0)),
                 "starts": (starts[first : life + 1] - own.start).tolist(),
@@ -121,7 +122,7 @@ class _Charts:
                     for key, values in curves.items()
                     if self.model.gives_rul
                 },
-                "health": whole(100 * health(self.model, self.found.wear.curve(unit, age, age[-1]))),
+                "health": None if health is None else whole(health[starts[life] : own.stop]),
                 "onset": onsets[unit],
                 "sensors": [self._sensor(unit, sensor, readings[own]) for sensor in self._telling(unit)],
             }
@@ -151,19 +152,19 @@ class _Charts:
         return sorted(shown, key=lambda sensor: sensor not in blamed)
 
     def _sensor(self, unit: int, sensor: int, at: np.ndarray) -> dict[str, Any]:
-        lives, z, life = self.lives, self.measured[sensor], self.latest[unit]
-        own = slice(lives.offsets[life], lives.offsets[life + 1])
-        usual = 0 if self.conditions is None else int(np.bincount(self.conditions[own]).argmax())
-        values = in_own_units(self.model.scaler, sensor, z[at], usual)
-        if self.conditions is None:
-            values = np.where(np.isnan(values), np.nan, self.raw[sensor, at])
-        shown: dict[str, Any] = {"index": sensor, "y": packed(values, 3 + self.detail.as_read)}
-        if self.conditions is not None and self.detail.as_read:
-            shown["read"] = packed(self.raw[sensor, at], 4)
-        early = z[own][lives.position[own] < max(self.model.predictor.early, 3)]
-        if len(early := early[~np.isnan(early)]) > 2:
-            band = early.mean() + np.array([-2, 2]) * early.std()
-            shown["early"] = packed(in_own_units(self.model.scaler, sensor, band, usual), 2)
+        lives, z, life, normal = self.lives, self.measured.z[sensor], self.latest[unit], self.model.normal
+        own, digits = slice(lives.offsets[life], lives.offsets[life + 1]), 3 + self.detail.finely
+        # A value that is merely far out is what an alert is about.
+        far = bool(normal) and self.found.wear.shows[unit, sensor]
+        values = np.where(
+            np.isnan(z[at]) & ~(far & ~np.isin(self.raw[sensor, at], MARKERS)), np.nan, self.raw[sensor, at]
+        )
+        shown: dict[str, Any] = {"index": sensor, "y": packed(values, digits)}
+        if normal and not normal.totals[sensor]:
+            expected, fast, _ = self.measured.trace[:, at, sensor].astype(float)
+            shown["expected"] = packed(expected, digits)
+            if self.detail.finely or far:
+                shown["away"] = packed(fast, 2)
         if len(gain := self.found.gain[unit][self.found.sensors[unit] == sensor]) and gain[0] > 0:
             shown["gain"] = rounded(gain[0] * self.measures.factor)
         if self.found.silent[unit, sensor]:

@@ -33,8 +33,8 @@ def predict_frame(
     date: dt.date | None = None, units: Source = None, alarms: Source = None,
 ) -> pd.DataFrame:  # fmt: skip
     model.check_horizon(options.horizon)
-    if every_reading and (options.explain or not model.gives_rul):
-        what = "explain" if options.explain else "A model that has seen no failure"
+    if every_reading and (options.explain or not (model.gives_rul or model.normal)):
+        what = "explain" if options.explain else "A model of an earlier format that has seen no failure"
         raise RulrayError(f"{what} describes each unit's latest reading. Leave out every_reading.")
     clock, columns = model.clock, model.columns
     layout = model.layout.inherited(clock.kind)
@@ -49,7 +49,9 @@ def predict_frame(
     night = Night(date, layout.timezone) if date else None
     facts, raised = map(read_records(units, alarms, layout).get, ("units", "alarms"))
     require_records(model, facts, raised)
-    records = Records.of(facts, raised, clock, layout.timezone)
+    records = Records.of(facts, raised, clock, layout.timezone, orders, night)
+    if model.compares_units and model.predictor.tracker:
+        records = replace(records, levels=model.predictor.tracker.panel(rows).levels())
     cutter = Cutter(columns, clock, known, night=night, limits=ongoing_limits(model), records=records)
     table, unmatched = check_orders(
         (_every_reading if every_reading else _latest)(model, cutter, rows, options),
@@ -62,7 +64,7 @@ def predict_frame(
         warnings.warn(f"events has work orders for units with no readings: {some(unmatched)}", stacklevel=3)
     for remark in remarks_on_records(model, records, orders, table):
         warnings.warn(remark, stacklevel=3)
-    return complete(table).to_pandas(use_threads=False)
+    return complete(table, ranked=not every_reading).to_pandas(use_threads=False)
 
 
 def _lives(cutter: Cutter, rows: pa.Table) -> Lives:

@@ -11,19 +11,11 @@ import pyarrow as pa
 from rulray.features.wear import Wear
 from rulray.models.model import TrainedModel
 from rulray.models.predictor import Histories
+from rulray.scoring.alerts import rounded_times
 
 SUSPECTS = 6  # the sensors that moved most are tried
 TOP = 3
 LEAST_BLAME = 0.1  # of the life left, where no wear shows
-
-
-def health(model: TrainedModel, distance: np.ndarray) -> np.ndarray:
-    """1 at the unit's own baseline, 0 as far from it as training units were when they failed.
-
-    With no failure to go by, it halves with each such distance as the most worn training units had covered.
-    """
-    share = distance / model.training["wear_at_failure"]
-    return np.clip(1 - share, 0, 1) if model.gives_rul else 0.5**share
 
 
 def effects(model: TrainedModel, histories: Histories, sensors: np.ndarray) -> np.ndarray:
@@ -42,7 +34,6 @@ class Explanation:
     """[lives, ...] at each one's last reading."""
 
     wear: Wear
-    onset: np.ndarray  # a time, or NaN
     silent: np.ndarray  # [lives, sensors] dead or stuck
     sensors: np.ndarray  # [lives, TOP] those that shorten the life most
     gain: np.ndarray  # [lives, TOP] by how much; NaN for one that is not to blame
@@ -53,26 +44,23 @@ def explain(model: TrainedModel, histories: Histories) -> Explanation:
 
     A sensor is blamed if wear shows, or if it sets the unit apart from the fleet; never one that has gone silent.
     """
-    wear, silent, onset = histories.wear(), histories.faults().silent, histories.onset_times()
-    apart, wears = wear.apart & model.gives_rul, ~np.isnan(onset)[:, None]
-    away = np.abs(np.where(apart, wear.level, wear.moved * wears)) * ~silent
+    wear, silent = histories.wear(), histories.faults().silent
+    apart, wears = wear.apart & model.gives_rul, ~np.isnan(wear.onset)[:, None]
+    away = np.abs(np.where(apart, wear.level, wear.moved * wear.shows)) * ~silent
     suspects = np.argsort(-away, axis=1)[:, :SUSPECTS]
     gain = np.where(np.take_along_axis(away, suspects, 1) > 0, effects(model, histories, suspects), -np.inf)
     order = np.argsort(-gain, axis=1)[:, :TOP]
     gain = np.take_along_axis(gain, order, 1)
     least = np.where(wears, 0, LEAST_BLAME * histories.estimate().rul[:, None]) if apart.any() else 0
     blamed = (gain > 0.1 * gain[:, :1]) & (gain > least)
-    onset = np.round(onset / 1e6) * 1e6 if model.clock.has_dates else onset
-    return Explanation(
-        wear, onset, silent, np.take_along_axis(suspects, order, 1), np.where(blamed, gain, np.nan)
-    )
+    return Explanation(wear, silent, np.take_along_axis(suspects, order, 1), np.where(blamed, gain, np.nan))
 
 
 def health_columns(model: TrainedModel, histories: Histories) -> dict[str, Any]:
     found, names = explain(model, histories), np.array(model.columns.sensors, object)
     blamed = (", ".join(names[row[gain > 0]]) for row, gain in zip(found.sensors, found.gain))
     return {
-        "health": health(model, found.wear.distance),
-        "onset": model.clock.to_arrow(found.onset),
+        "health": found.wear.health,
+        "onset": model.clock.to_arrow(rounded_times(model, found.wear.onset)),
         "top_sensors": pa.array(list(blamed), pa.string()),
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,12 @@ FIGURES = (
 
 def is_running(rows: pd.DataFrame) -> pd.Series:
     """Rows of a RUL table whose unit is being heard from, and has not stopped."""
-    return rows.stopped_by.isna() & rows.rul.notna() & ~rows.status.str.contains("stale|no_readings")
+    return rows.stopped_by.isna() & ~rows.status.str.contains("stale|no_readings")
 
 
 @dataclass(frozen=True)
 class History:
-    # The key columns, night (days since 1970), time (as the clock counts), running, failed_now, FIGURES;
+    # The key columns, night (days since 1970), time (as the clock counts), running, failed_now, FIGURES, alerts;
     # and the plan's service_in, if it is to be replayed.
     rows: pd.DataFrame
     clock: Clock
@@ -61,6 +61,13 @@ class History:
         logged = bool(limited) or layout.get("failure_column") not in (None, NONE)
         return cls(rows, clock, layout.get("timezone"), logged)
 
+    @property
+    def with_rul(self) -> History | None:
+        """The nights that have any, in which only such rows count as running."""
+        rows = self.rows.assign(running=self.rows.running & self.rows.rul.notna())
+        rows = rows[rows.night.isin(rows.night[rows.rul.notna()])].reset_index(drop=True)
+        return replace(self, rows=rows) if len(rows) else None
+
     def night_end(self, day: int) -> float:
         return Night(date_of(day), self.timezone).end(self.clock)
 
@@ -72,7 +79,7 @@ def date_of(day: float) -> dt.date:
 def figures_of(rows: pd.DataFrame, date: dt.date) -> pd.DataFrame:
     """What a History keeps of one night."""
     time = time_values(pa.chunked_array([pa.array(rows.time)])).to_numpy()
-    return rows[[*key_columns(rows), *FIGURES]].assign(
+    return rows[[*key_columns(rows), *FIGURES, "alert", "alert_sensors"]].assign(
         night=Night(date).day, time=time, running=is_running(rows), failed_now=rows.stopped_by == "failure"
     )
 

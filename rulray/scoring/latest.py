@@ -14,6 +14,7 @@ from rulray.core.threads import in_threads
 from rulray.features.kernel import RECENT
 from rulray.fleet.lives import Lives
 from rulray.models.model import TrainedModel
+from rulray.scoring.alerts import alert_columns
 from rulray.scoring.health import health_columns
 from rulray.scoring.quantiles import quantile_columns
 from rulray.scoring.settled import Settled
@@ -140,7 +141,11 @@ def score_readings(
         columns["mode_probability"] = pa.array(chances.max(1), mask=retired)
     if options.horizon is not None:
         columns["horizon"] = np.full(count, float(options.horizon))
-    if options.explain or (not model.gives_rul and lives.current.all()):
+    if alerts := histories.alerts():
+        columns |= alert_columns(model, alerts, pd.isna(lives.stopped_by[life]) | ~lives.current[life])
+    if alerts and not model.gives_rul:
+        columns["top_sensors"] = columns["alert_sensors"].fill_null("")
+    elif options.explain or not model.gives_rul:
         columns |= health_columns(model, histories)
     return Scored(
         pa.table(columns), np.stack([np.nansum(faults.level, 0, float), (~np.isnan(faults.level)).sum(0)])

@@ -21,7 +21,7 @@ from rulray.fleet.cutting import Cutter
 from rulray.fleet.lives import Lives, ranges
 from rulray.fleet.rows import join_rows, sort_order, unit_codes
 from rulray.models.model import TrainedModel
-from rulray.scoring.recent import Recent
+from rulray.scoring.recent import ANCHORS, Recent
 from rulray.scoring.settled import Settled
 from rulray.scoring.usage import Diary
 
@@ -34,10 +34,6 @@ class Progress(NamedTuple):
     lives: Lives  # their readings that have not settled, with their true ages
     start: Settled  # their states before those
     anchor: np.ndarray  # [lives] the time of the last settled reading, or NaN
-
-    @property
-    def anchors(self) -> pd.DataFrame:
-        return pd.DataFrame({"began": self.lives.began, "anchor": self.anchor}, self.lives.unit)
 
 
 def _after(lives: Lives, count: np.ndarray) -> Lives:
@@ -70,12 +66,22 @@ class BucketNight:
     def _old_anchors(self) -> pd.DataFrame:
         return self.recent.anchors.reindex(self._raw.unit)
 
+    def _acknowledged_by(self, anchor: np.ndarray) -> np.ndarray:
+        """[lives] how many acknowledgements have gone into each one's settled state."""
+        life, slot = self._raw.acknowledgements(self.cutter.clock)
+        return np.bincount(life, slot <= self.cutter.clock.slot(anchor)[life], len(anchor))
+
+    def anchors(self, progress: Progress) -> pd.DataFrame:
+        values = progress.lives.began, progress.anchor, self._acknowledged_by(progress.anchor).astype(float)
+        return pd.DataFrame(dict(zip(ANCHORS, values)), progress.lives.unit)
+
     def lost(self) -> list[str]:
         """Units whose answer needs rows that are no longer raw. Nothing else counts while there are any."""
         clock, lives, anchors = self.cutter.clock, self._raw, self.recent.anchors
-        began, anchor = self._old_anchors[["began", "anchor"]].to_numpy().T
+        began, anchor, acknowledged = self._old_anchors[list(ANCHORS)].to_numpy().T
         # An event that was withdrawn, or that lies among the settled readings, changes the baseline.
         lost = set(lives.unit[(lives.began < began) | ((lives.began > began) & (lives.began < anchor))])
+        lost.update(lives.unit[(lives.began == began) & (self._acknowledged_by(anchor) != acknowledged)])
         # Rows that lay in the earlier night's future are as new as those that arrived since.
         kept = self.recent.rows
         waiting = kept.select([name for name in ("unit", "time", "_day") if name in kept.column_names])

@@ -12,13 +12,14 @@ import pyarrow.parquet as pq
 
 from rulray.fleet.rows import join_rows
 
-ANCHORS = ("began", "anchor")
+# When a life began; the time of its last settled reading, or NaN; and its acknowledgements up to that.
+ANCHORS = ("began", "anchor", "acknowledged")
 
 
 @dataclass(frozen=True)
 class Recent:
     rows: pa.Table
-    anchors: pd.DataFrame  # by unit: when its life began, and the time of its last settled reading, or NaN
+    anchors: pd.DataFrame  # by unit
 
     @classmethod
     def join(cls, parts: Sequence[Recent]) -> Recent:

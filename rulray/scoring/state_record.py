@@ -14,7 +14,7 @@ from rulray.features.kernel import RECENT
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.source import Fleet
 
-VERSION = 7
+VERSION = 8
 RECORD = "state.json"
 ORPHAN_SECONDS = 86_400  # a file that no run has claimed by then belongs to a killed one
 BUCKET_BYTES = 40 << 20  # of state, for one task
@@ -40,6 +40,7 @@ class StateRecord:
     buckets: tuple[tuple[StateFiles, ...], ...] = ()  # by bucket, whose number is a power of two, and by part
     size: int = 0  # bytes
     slack: float = 0.0  # readings that stay raw
+    panel: str = ""  # the file of the units that stand for the fleet, if the model compares with it
 
     @classmethod
     def of(cls, model: str, fleet: Fleet) -> StateRecord:
@@ -83,7 +84,8 @@ class StateRecord:
 
     @property
     def paths(self) -> set[str]:
-        return {path for bucket in self.buckets for own in bucket for path in (*own.recent, *own.settled)}
+        owns = (own for bucket in self.buckets for own in bucket)
+        return {path for own in owns for path in (*own.recent, *own.settled)} | {self.panel}
 
     def write(self, folder: Location, replaced: StateRecord | None) -> None:
         """Also removes the files that only the replaced one had. Others may belong to a run that is still going."""

@@ -11,6 +11,7 @@ from rulray.features.kernel import RECENT
 from rulray.fleet.lives import Lives
 from rulray.models.model import TrainedModel
 from rulray.models.predictor import Faults
+from rulray.readers.events import ACKNOWLEDGED
 
 OTHER_STEP = 3.0  # times the model's step, or that fraction of it
 SHORT = 0.05  # of the median life
@@ -47,8 +48,8 @@ def status_columns(model: TrainedModel, lives: Lives, readings: np.ndarray, faul
     named = [
         "; ".join(
             f"{name}: {', '.join(sensors[faults.sensors[name][row]][:8])}"
-            for name in own
-            if name in faults.sensors
+            for name in (*own, ACKNOWLEDGED)
+            if name in faults.sensors and raised[name][row]
         )
         for row, own in zip(example, found)
     ]

@@ -55,12 +55,16 @@ OPTIONAL = {
     "stopped_by": pa.string(),
     "age": pa.float64(),
     "rests_on": pa.string(),
+    "alert": pa.bool_(),
+    "alert_sensors": pa.string(),
+    "deviation": pa.float64(),
+    "alert_reason": pa.string(),
 }
 MODES = ("mode", "mode_probability")  # only from a model that has learnt failure modes
 _NIGHT = r"date=(\d{4}-\d\d-\d\d)/rul\.parquet"
 CHANGES, MEMORY = "_changes.csv", "_changes.arrow"  # beside a night's rows; Parquet readers skip such names
 _BESIDE = "|".join(map(re.escape, ("_run.json", CHANGES, MEMORY)))
-_STATE = r"\d+\.arrow|\d+-\d+\.(recent|settled)"  # the first is what 0.1 left
+_STATE = r"\d+\.arrow|\d+-\d+\.(recent|settled)|panel"  # the first is what 0.1 left
 _OURS = rf"{_NIGHT}|date=\d{{4}}-\d\d-\d\d/({_BESIDE})|_state/(state\.json|[0-9a-f]{{12}}/({_STATE}))"
 _OURS += f"|{COMMIT_FILES}"
 ROWS_AT_ONCE = 250_000
@@ -89,14 +93,15 @@ def _keys(rows: pa.Table) -> list[str]:
     return [name for name in KEYS if name in rows.column_names]
 
 
-def complete(rows: pa.Table) -> pa.Table:
+def complete(rows: pa.Table, ranked: bool = True) -> pa.Table:
     """`rows`, which has COLUMNS and any of the others, with all of them.
 
     They are in order of the unit's name, with unit 2 before unit 10, and then of the component.
     """
     rows, count = with_quantiles(rows), rows.num_rows
     given = dict(zip(rows.column_names, rows.columns))
-    if "health" in given:
+    given.setdefault("alert", np.zeros(count, bool))
+    if ranked and "health" in given and rows["rul"].null_count:
         given["rank"] = _ranks(rows)
     kinds = {name: kind or given["time"].type for name, kind in OPTIONAL.items()}
     empty = {kind: pa.nulls(count, kind) for kind in set(kinds.values())}
@@ -140,7 +145,8 @@ def summary(date: dt.date, rows: pa.Table) -> dict[str, Any]:
     if not np.any(changes, 0).all():
         raise AssertionError("a unit has more than one row")
     counts = {item["values"]: item["counts"] for item in pc.value_counts(rows["status"]).to_pylist()}
-    return {"date": str(date), "units": int(changes[0].sum()) + 1, "status": counts}
+    alerts = pc.count_distinct(rows["unit"].filter(rows["alert"])).as_py()
+    return {"date": str(date), "units": int(changes[0].sum()) + 1, "status": counts, "alerts": alerts}
 
 
 def publish(
@@ -160,7 +166,7 @@ def publish(
     record = FORMAT.stamp(summary(date, rows)) | {"published": published, **run}
     rows = rows.replace_schema_metadata({"rulray": json.dumps(record)})
     repeating = ["component", "status", "detail", "cap", "rul_unit", "model", "horizon", "mode", "rests_on"]
-    repeating += [*DATES, *USE]
+    repeating += ["alert_sensors", *DATES, *USE]
     content = mapped(partial(pq.write_table, rows, row_group_size=ROWS_AT_ONCE, use_dictionary=repeating))
     night = table / f"date={date}"
     # What lies beside a night describes it, so it goes before the night does and comes after.
@@ -227,7 +233,9 @@ def open_night(
     if record["version"] == 1:
         from rulray.models.legacy.tables import silence_in_stored
 
-        rows = complete(rows.append_column("silent_for", silence_in_stored(rows, opened)))
-    elif "rests_on" not in rows.column_names:
-        rows = rows.append_column("rests_on", pa.nulls(len(rows), pa.string()))
+        rows = complete(rows.append_column("silent_for", silence_in_stored(rows, opened))).drop_columns(
+            "alert"
+        )
+    for name in (name for name in OPTIONAL if name not in rows.column_names):
+        rows = rows.append_column(name, pa.nulls(len(rows), OPTIONAL[name]))
     return rows.to_pandas(), opened

@@ -60,7 +60,9 @@ def calibrate(
         x = torch.tensor(values, dtype=torch.float32, requires_grad=True)
         weights, bias, blurs = numbers(x)
         shared = along_time(weights), along_time(bias), blur_matrix(*blurs)
-        value, *gradients = map(sum, zip(*in_threads(partial(surprise, shared), batches)))
+        value, *gradients = (
+            torch.stack(each).sum(0) for each in zip(*in_threads(partial(surprise, shared), batches))
+        )
         away = x - x.new_tensor(start)
         prior = (
             away[:-4].square().sum()

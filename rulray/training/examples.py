@@ -14,7 +14,6 @@ from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.features.lanes import soft_log
 from rulray.features.state import Tracker
-from rulray.features.wear import measure_wear
 from rulray.fleet.lives import Lives
 from rulray.fleet.rows import stable_hash
 from rulray.models.design import Design
@@ -72,7 +71,7 @@ class Shard:
 
     url: str
     count: int
-    # fold, failed, span, readings, mode, fingerprint, wear; and means, for the pretrained network.
+    # fold, failed, span, readings, mode, fingerprint; and means, for the pretrained network.
     lives: pd.DataFrame
 
 
@@ -187,9 +186,6 @@ class Sampler:
         table = pd.DataFrame({name: getattr(lives, name) for name in ("failed", "span", "mode")})
         table["fold"], table["readings"] = self.folds.reindex(lives.unit).to_numpy(), lives.lengths
         table["fingerprint"] = life_fingerprints(lives, self.tracker.scaler)
-        ended = np.flatnonzero(lives.failed | (self.failures == 0))
-        state = self.tracker.advance(lives, lives.last[ended])
-        table["wear"] = pd.Series(measure_wear(state, self.tracker.filters).distance, ended)
         if self.with_means:
             longest = table.span[~table.failed].nlargest(2 * MOST_CENSORED).index
             shown = table.index[table.failed].union(longest)

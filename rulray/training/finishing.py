@@ -27,7 +27,6 @@ from rulray.training.sway import sway_of
 from rulray.training.task import Task
 from rulray.training.trees import fit_modes, fit_risk_trees
 
-LEAST_WEAR = 2.0  # z-scores; in a fleet that is all sound, the most worn unit is not called half worn
 JUDGED, JUDGED_A_FAILURE = 12_000, 30  # examples, of which the calibration gets those of held-out units
 AGE_WEIGHT, MOST_TREES = 0.1, 0.6  # before the held-out units are heard
 SHOWN = 1000  # held-out answers, for the report
@@ -46,13 +45,12 @@ def finish(
         "validation_rmse": None,
         "log_loss": None,
         "verdict": verdicts.unchecked(task.failures),
-        "wear_at_failure": _wear_at_failure(sampled),
         "fingerprints": packed(sampled.fingerprint.to_numpy()),
         "lifetimes": age_curve.record(scale),
         "history": checkpoint.history if checkpoint else [],
         "held_out": {name: [] for name in ("truth", "rul", "low", "high")},
     }
-    ensemble = Ensemble(task.design, task.tracker)
+    ensemble = task.bare()
     if not task.failures or not (checkpoint or task.uses_pretrained):
         return ensemble, record
     ensemble = replace(
@@ -208,10 +206,3 @@ def _shown(outcomes: Outcomes, curve: Curve, task: Task, has_interval: bool) -> 
         "high": high,
     }
     return {name: np.round(values * task.cap, 3).tolist() for name, values in answers.items()}
-
-
-def _wear_at_failure(lives: pd.DataFrame) -> float:
-    """The median distance of failed lives' sensors from their baselines; with no failure, that of the most worn."""
-    if not lives.failed.any():
-        return max(float(lives.wear.quantile(0.9)), LEAST_WEAR)
-    return float(lives.wear[lives.wear > 0].median()) if (lives.wear > 0).any() else 1.0

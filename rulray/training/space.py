@@ -13,6 +13,7 @@ from rulray.models.design import spec_of
 FIXED = {
     "cap": "errors under different caps cannot be compared",
     "seed": "that would search for luck",
+    "false_alarms": "it has no bearing on the RUL",
     "workers": "it does not make a model better",
 }
 

@@ -13,9 +13,11 @@ from rulray.core.settings import TrainConfig
 from rulray.features.covariates import Covariates
 from rulray.features.inputs import InputLayout
 from rulray.features.lifetimes import median_life
+from rulray.features.normal import Normal
 from rulray.features.state import SLOWEST, Filters, Tracker
 from rulray.models.calibration import FEWEST_UNITS
 from rulray.models.design import Design, spec_of, with_defaults
+from rulray.models.ensemble import Ensemble
 from rulray.models.layers import Network, Shape
 from rulray.training.examples import MANY_FAILURES, Examples, Sampler, Shard
 
@@ -37,6 +39,7 @@ class Task:
     tracker: Tracker
     lives: pd.DataFrame  # a survey's, with their folds; none that is left out
     shards: tuple[Shard, ...] = ()
+    normal: Normal | None = None
     base: tuple[Network, float] | None = (
         None  # whose weights it starts from, and how much longer lives are here
     )
@@ -72,6 +75,10 @@ class Task:
         layout = InputLayout(names, sensors, covariates, filters.window)
         design = Design(given.model, shape, layout, cap, life, bool(whole_steps))
         return cls(given, config, design, replace(tracker, filters=filters), lives)
+
+    def bare(self) -> Ensemble:
+        """With no estimator yet."""
+        return Ensemble(self.design, replace(self.tracker, normal=self.normal))
 
     def sampler(self) -> Sampler:
         folds = self.lives.groupby("unit").fold.first()

@@ -68,7 +68,7 @@ def unchecked(failures: int) -> dict[str, Any]:
         "Only one unit has failed, so none is left to check the answers on. A fault unlike its own may come with "
         "less warning. Train again after the next failure."
         if failures
-        else "No failure is on record, so this model gives each unit's health, the onset of its wear and its rank, and "
+        else "No failure is on record, so this model raises an alert when a unit leaves its normal behaviour, and "
         "leaves RUL empty. For RUL, import the fleet with --events or --run-to-failure, or train with --limit."
     )
 

@@ -112,21 +112,27 @@ class StoredHistories:
         return StoredHistories(self.stack, lives, lives.last, Scaled(*(x[:, used[0]] for x in self.scaled)))
 
     @cached_property
-    def _wear(self) -> tuple[Wear, np.ndarray]:
+    def _wear(self) -> tuple[np.ndarray, ...]:
         lives, scaled = self._window.lives, self._window.scaled
         z = np.where(scaled.flagged(ABSENT), np.nan, scaled.z)  # a model of format 1 fills gaps in
         return measure_wear(z, lives.age, lives.offsets, self.stack.early)
 
-    def wear(self) -> Wear:
-        return self._wear[0]
+    def alerts(self) -> None:
+        return None
 
-    def onset_times(self) -> np.ndarray:
-        lives, onset = self._window.lives, self.wear().onset
+    def wear(self) -> Wear:
+        """Health is 0 as far from the baseline as training units were when they failed.
+
+        With no failure to go by, it halves with each such distance as the most worn training units had covered.
+        """
+        lives, (moved, onset, distance, _) = self._window.lives, self._wear
+        share, shows = distance / self.stack.wear_at_failure, np.isfinite(onset[:, None] + 0 * moved)
         apart = np.cumsum(np.append(0, lives.age[lives.last[:-1]] + 1))  # makes ages rise through all lives
         time = np.interp(np.nan_to_num(onset) + apart, lives.age + apart[lives.life], lives.time)
-        return np.where(np.isnan(onset), np.nan, time)
+        health = np.clip(1 - share, 0, 1) if self.stack.basis.gives_rul else 0.5**share
+        return Wear(health, np.where(np.isnan(onset), np.nan, time), moved, shows, shows & False, moved)
 
     def healed(self, sensor: np.ndarray) -> StoredHistories:
         z, life = self.scaled.z.copy(), self.lives.life
-        z[sensor[life], np.arange(len(life))] = self._wear[1][life, sensor[life]]
+        z[sensor[life], np.arange(len(life))] = self._wear[3][life, sensor[life]]
         return replace(self, scaled=self.scaled._replace(z=z))

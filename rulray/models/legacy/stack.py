@@ -89,6 +89,7 @@ class Stack:
     network: Any = None
     pretrained: Any = None
     lifetimes: dict[str, list[float]] | None = None  # in the unit of RUL; format 1 has none
+    wear_at_failure: float = 1.0
 
     tracker = None
 

@@ -27,6 +27,7 @@ def open_model(record: Record, version: int, weights: dict[str, Tensor]) -> Trai
             stack = replace(stack, examples=None, pretrained_weight=0.0)
         own = network if training.get("uses_network", not parts) else None
         stack = replace(stack, network=own, pretrained=pretrained, lifetimes=training.get("lifetimes"))
+        stack = replace(stack, wear_at_failure=training["wear_at_failure"])
         return TrainedModel(**vars(from_record(Description, described)), predictor=stack, parts=parts)
 
     return model(record, {name: model(part, {}) for name, part in record.get("parts", {}).items()})

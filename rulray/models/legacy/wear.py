@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from rulray.features.wear import SHAPE, Wear
 from rulray.fleet.lives import ranges
 from rulray.models.legacy.series import carried
 
+SHAPE = 1.5  # wear grows as this power of the time since its onset
 POINTS = 64  # means that stand for a history
 CANDIDATES = 48  # onsets tried
 EVIDENCE = 5.0  # standard errors by which wear must show
 
 
-def measure_wear(z: np.ndarray, age: np.ndarray, offsets: np.ndarray, early: int) -> tuple[Wear, np.ndarray]:
-    """`z` is [sensors, readings]; the baseline [lives, sensors] is the mean of a life's first `early` readings."""
+def measure_wear(z: np.ndarray, age: np.ndarray, offsets: np.ndarray, early: int) -> tuple[np.ndarray, ...]:
+    """From `z` [sensors, readings]: how far each sensor has moved, the age at the onset, the distance, and the
+    baseline, which is the mean of a life's first `early` readings."""
     first, lengths = offsets[:-1, None], np.diff(offsets)[:, None]
     z = carried(z, ranges(0 * offsets[:-1], np.diff(offsets)))
     sums = np.pad(np.cumsum(np.vstack([z, age]), 1, dtype=float), ((0, 0), (1, 0))).T
@@ -44,5 +45,4 @@ def measure_wear(z: np.ndarray, age: np.ndarray, offsets: np.ndarray, early: int
     noise = ((level**2 * weight).sum(1) - explained[life, best]) / np.maximum((weight > 0).sum(1) - 3, 1)
     shows = (explained[life, best] > EVIDENCE**2 * np.maximum(noise, 1e-9)) & (lengths[:, 0] > early)
     distance = np.where(shows, (match / size)[life, best], 0)
-    onset, apart = np.where(shows, onsets[life, best], np.nan), np.zeros(moved.shape, bool)
-    return Wear(moved, onset, distance, apart, moved), baseline
+    return moved, np.where(shows, onsets[life, best], np.nan), distance, baseline

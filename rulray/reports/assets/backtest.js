@@ -62,17 +62,23 @@ function suggestion(found) {
     chart([line("chosen_on", "soft"), line("judged_on", "main")], { xLabel: "threshold, in percent", yRange: [0], height: 150 }), costs(found));
 }
 
-const nights = DATA.by_night, days = nights.map((night) => (Date.parse(night.date) - Date.parse(DATA.from)) / 864e5);
+const OUTCOMES = { failure: "a failure followed", standing: "still stands", ended: "ended with no failure" };
+const alerts = DATA.alerts && [el("h2", {}, "Alerts for leaving normal behaviour"),
+  fill(card("", DATA.alerts.count > DATA.alerts.each.length ? `The latest ${DATA.alerts.each.length} of ${number(DATA.alerts.count)}.` : !DATA.alerts.count && "None was raised.",
+    DATA.alerts.count > 0 && el("div", { style: "max-height:320px;overflow:auto", tabindex: 0 }, table(["Unit", "From", "To", "Sensors", "Outcome"],
+      DATA.alerts.each.toReversed().map((alert) => [alert.unit, alert.from, alert.to, alert.sensors, OUTCOMES[alert.outcome]])))), { id: "alerts" }, [])];
+const summary = el("p", { class: DATA.drift?.drifted ? "warn" : "", style: "margin-bottom:12px" },
+  `${number(DATA.nights)} nights from ${DATA.from} to ${DATA.to}, ${number(DATA.units)} units. ${DATA.verdict}`);
+const nights = DATA.by_night ?? [], days = nights.map((night) => (Date.parse(night.date) - Date.parse(DATA.from)) / 864e5);
 const overTime = (key, colour) => ({ x: days, y: percents(nights.map((night) => night[key])), colour });
 const skipped = [...Object.entries(DATA.skipped ?? {}), ...Object.entries(DATA.not_retrained ?? {}).map(([date, why]) => [date, `the earlier model was used: ${why}`])];
-const { failure: failureCost, service: serviceCost } = DATA.cost.costs;
+const { failure: failureCost, service: serviceCost } = DATA.cost?.costs ?? {};
 
-fill(MAIN, {}, [
+fill(MAIN, {}, !DATA.cost ? [summary] : [
   tiles([[`${number(DATA.caught)} of ${number(DATA.failures)}`, `failures caught, ${number(DATA.missed)} missed`], [figure(DATA.warning_time), `${UNIT} of warning (median)`],
     [figure(DATA.false_alarms_per_unit_year), "false alarms per unit-year"], [percent(DATA.coverage), `of 90% intervals held${DATA.open_ended ? `; ${percent(DATA.open_ended)} had no upper end` : ""}`],
     [percent(DATA.cost.saving.run_to_failure.share), `saved by ${NAMES[DATA.cost.policy]} against running to failure`]]),
-  el("p", { class: DATA.drift.drifted ? "warn" : "", style: "margin-bottom:12px" },
-    `${number(DATA.nights)} nights from ${DATA.from} to ${DATA.to}, ${number(DATA.units)} units. ${DATA.verdict}`),
+  summary,
   el("div", { class: "split", style: "align-items:stretch" },
     card("Risk on each night, in percent", `The share of units expected to fail ${WITHIN} (blue), and the share that did (orange).`,
       chart([overTime("predicted_risk", "main"), overTime("observed_risk", "warn")], { xLabel: `days since ${DATA.from}`, yRange: [0], height: 230 })),
@@ -89,6 +95,9 @@ fill(MAIN, {}, [
         oninput: (event) => { Object.assign(view, { query: event.target.value.trim().toLowerCase(), page: 0 }); showList(); } }),
       el("div", { class: "scroll" }, el("table", { id: "failures" }, el("thead", {}, el("tr", {}, ["Unit", "Failed at", "Outcome"].map((text) => el("th", {}, text)))), body)), pager),
     detail),
+]);
+fill(MAIN, {}, [
+  alerts,
   DATA.models && el("h2", {}, "The models"),
   DATA.models && el("div", { class: "split" },
     card("Each was trained only on what was known by its date", "", table(["Date", "Units", "Failures", "Sensors"],

@@ -1,6 +1,6 @@
 const COUNTS = DATA.counts, MOST_LINKS = 5, MOST_WEEKS = 26, ROWS = DATA.parts.length ? "Parts" : "Units";
 const STOPPED = { failure: "failed", maintenance: "serviced, not yet running", retired: "retired" };
-const statusWords = (i) => STOPPED[stateOf(i).stopped_by] ?? (faultsOf(stateOf(i)).words || "ok");
+const statusWords = (i) => STOPPED[stateOf(i).stopped_by] ?? ([stateOf(i).alert && "alert", faultsOf(stateOf(i)).words].filter(Boolean).join(", ") || "ok");
 const isFlagged = (i) => !stateOf(i).stopped_by && stateOf(i).status !== "ok";
 const whileRunning = (cell) => (i) => (stateOf(i).stopped_by ? "" : cell(i));
 const runningValue = (value) => byNumber((i) => (stateOf(i).stopped_by ? null : value(i)));
@@ -32,6 +32,7 @@ const CHANGES = {
     const kind = stateOf(i).stopped_by || lastEvent(DATA.histories[i])?.kind;
     return kind ? STOPS[kind].toLowerCase() : "began a new life";
   }],
+  alert: ["New alerts", (i) => DATA.histories[i]?.reason || "it has left its normal behaviour"],
   needs_attention: ["Now in need of attention", (i, was, now) => `risk ${chanceText(now)}${was === null ? "" : `, from ${chanceText(was)}`}`],
   risk_rose: ["Risk rose sharply", (i, was, now) => `risk ${chanceText(now)}, from ${chanceText(was)}`],
   data_bad: ["Data went bad", statusWords],
@@ -41,6 +42,7 @@ const changed = (kind) => (DATA.changes?.rows ?? []).filter(([, found]) => found
 function unitFilter(only) {
   const fixed = {
     attention: { words: `${ROWS} that need attention`, test: (i) => stateOf(i).attention },
+    alerts: { words: `${ROWS} with an alert`, test: (i) => stateOf(i).alert },
     flagged: { words: `${ROWS} not to trust`, test: isFlagged },
     stopped: { words: `${ROWS} that are not running`, test: (i) => stateOf(i).stopped_by },
     "no-room": { words: `${ROWS} that the workshop has no room for`, test: (i) => stateOf(i).action === "no_room" },
@@ -78,7 +80,7 @@ function changesCard() {
   const groups = Object.entries(CHANGES).filter(([kind]) => DATA.changes.counts[kind]).map(([kind, [title, words]]) => [
     el("p", {}, link({ only: kind, q: null, page: 1 }, {}, `${title}: ${number(DATA.changes.counts[kind])}`)),
     el("ul", {}, changed(kind).slice(0, MOST_LINKS).map(([i, , was, now]) => el("li", {}, unitLink(i), `: ${words(i, was, now)}`)))]);
-  const note = groups.length ? DATA.hasRul && `Risk is the chance of failing within ${lifeText(DATA.horizon)}.` : "No unit's risk rose sharply, and no unit's data went bad.";
+  const note = groups.length ? DATA.hasRul && `Risk is the chance of failing within ${lifeText(DATA.horizon)}.` : "No alert is new, no unit's risk rose sharply, and no unit's data went bad.";
   return fill(card(`What changed since ${weekdayText(DATA.changes.since * DAY)}`, note, groups), { id: "changes" }, []);
 }
 
@@ -123,7 +125,7 @@ const tenths = (count) => number(+count.toFixed(count < 10 ? 1 : 0));
 const MODEL = DATA.model, ERRORS = MODEL.errors, SILENT = COUNTS.stale > 0 && COUNTS.stale === COUNTS.rows - COUNTS.stopped;
 fill(MAIN, {}, [
   el("p", { class: "lead" }, el("b", {}, `Report for ${weekdayText(NIGHT)}.`),
-    !DATA.hasRul ? " The model has seen no failure, so it gives no life left. It ranks units by health, which is 100% early in a life."
+    !DATA.hasRul ? " The model has seen no failure, so it gives no life left. It ranks units by health, which is near 100% while they read as expected."
       : TIME.idles ? ` Life left counts only ${LIFE_UNIT}.${DATA.hasCalendar ? " The dates allow for the time that each unit usually stands idle." : ""}` : ` Life left is in ${TIME.unit}.`),
   SILENT && el("p", { class: "lead warn" }, "No unit has been heard from lately. Check the feed",
     TIME.dated ? `, or see the fleet as it last was with --date ${new Date(DATA.newest * TIME.tick).toISOString().slice(0, 10)}.` : "."),
@@ -133,6 +135,7 @@ fill(MAIN, {}, [
     : DATA.parts.length ? `units, with ${counted(COUNTS.rows, "part")}; the other tiles count parts` : "units"),
     DATA.hasRul && filterTile("attention", number(COUNTS.attention), `need attention: a ${number(100 * DATA.threshold)}% chance or more of failing within ${lifeText(DATA.horizon)}`),
     DATA.hasRul && filterTile("service", number(COUNTS.service), "to service in the plan"),
+    DATA.hasAlerts && filterTile("alerts", number(COUNTS.alerts), "with an alert: they have left their normal behaviour"),
     filterTile("flagged", number(COUNTS.flagged), "not to trust, for faults in their data"),
     COUNTS.stopped > 0 && filterTile("stopped", number(COUNTS.stopped), "not running: failed, serviced or retired"),
     DATA.catches ? [`${tenths(DATA.catches[1])} of ${tenths(DATA.catches[2])}`,

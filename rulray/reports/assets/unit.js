@@ -66,7 +66,7 @@ function outlookWords(i, history) {
 
 function planWords(i) {
   const words = { service: SERVICE.has(i) && `service it ${serviceText(SERVICE.get(i))}`, no_room: "it is due, but the workshop has no room",
-    check: stateOf(i).urgent ? "check it now, since its risk is high and its data is doubtful" : "check the unit or mend its data first", later: "it can wait" }[stateOf(i).action];
+    check: stateOf(i).urgent ? "check it now, since its risk is high and its data is doubtful" : stateOf(i).status === "ok" ? "check it" : "check the unit or mend its data first", later: "it can wait" }[stateOf(i).action];
   return words && el("p", { class: "answer" }, `The plan: ${words}.`);
 }
 
@@ -98,10 +98,8 @@ function survivalChart(i, history) {
 }
 
 function healthWords(history, stopped) {
-  if (history.onset === null) return stopped ? "No wear showed in its last life." : "No wear shows yet: its sensors read much as they did early in this life.";
-  const began = `Wear began at about ${timeText(history.onset * TIME.tick)}.`, worn = 100 - history.health.at(-1);
-  if (!history.rul) return `${began} At 50%, its sensors have moved as far as those of the most worn units in training.`;
-  return `${began} Its sensors ${stopped ? "had" : "have"} moved ${worn >= 100 ? "all" : `${worn}%`} of the way from their early level to where units usually fail.`;
+  if (history.onset === null) return stopped ? "Its sensors read as expected at the end of its last life." : "Its sensors read as expected.";
+  return `It began to stray from its normal behaviour at about ${timeText(history.onset * TIME.tick)}.${history.health ? " An alert is raised at 50%." : ""}`;
 }
 
 function historyCharts(history, stopped) {
@@ -113,19 +111,20 @@ function historyCharts(history, stopped) {
   const x = apart(all), since = all[first - 1] ?? all[0];
   const events = history.events.filter(([at]) => at * TIME.tick >= since)
     .map(([at, kind]) => ({ at: at * TIME.tick, label: EVENTS[kind], colour: kind === "failure" ? "warn" : "soft" }));
-  const onset = history.onset !== null && { at: history.onset * TIME.tick, label: "wear began", colour: "good" };
+  const onset = history.onset !== null && { at: history.onset * TIME.tick, label: "began to stray", colour: "good" };
   const switcher = history.starts.length > 1 && link({ span: first ? null : "life", unit: address().get("unit") ?? U.name[0] }, {}, first ? "Show earlier lives too" : "Show only the latest life");
 
   const sensorChart = (sensor) => {
-    const y = apart(unpacked(sensor.y)), read = sensor.read && apart(unpacked(sensor.read)), name = DATA.sensors[sensor.index];
-    const early = sensor.early && unpacked(sensor.early), ends = [all[latest], all.at(-1)];
-    const value = (n) => (y[n] === null ? "no usable reading" : read ? `read ${exactly(read[n])}, adjusted ${exactly(y[n])}` : exactly(y[n]));
+    const [y, expected, away] = [sensor.y, sensor.expected, sensor.away].map((values) => values && apart(unpacked(values))), name = DATA.sensors[sensor.index];
+    const value = (n) => (y[n] === null ? "no usable reading" : `${exactly(y[n])}${(expected?.[n] ?? null) === null ? "" : `, expected ${exactly(expected[n])}`}`);
+    const marks = events.map((event) => ({ ...event, label: "" }));
     const note = sensor.silent ? el("p", { class: "warn" }, `No usable reading${sensor.silent.length ? ` since ${timeText(sensor.silent[0] * TIME.tick)}` : ""}.`)
       : el("p", {}, !sensor.gain ? "\u00a0" : history.rul && !stopped ? `Its ${onset ? "drift" : "difference from the fleet"} takes about ${lifeText(sensor.gain, TIME.unit)} off the life.` : "It has drifted.");
     return el("div", { class: "sensor" }, el("h3", {}, name), note, chart([
-      early && { x: ends, low: [early[0], early[0]], y: [early[1], early[1]], colour: "good" },
-      ...events.map((event) => ({ ...event, label: "" })), { x, y, thin: true, tip: (n) => `${timeText(x[n])}: ${value(n)}` },
-    ], { ...OVER_TIME, height: 130, title: name }));
+      expected && { x, y: expected, thin: true, colour: "good" }, ...marks, { x, y, thin: true, tip: (n) => `${timeText(x[n])}: ${value(n)}` },
+    ], { ...OVER_TIME, height: 130, title: name }),
+    away && chart([...marks, { x, y: away, colour: "warn", thin: true, tip: (n) => `${timeText(x[n])}: lately ${number(Math.abs(away[n]))} ${away[n] < 0 ? "below" : "above"} expected` }],
+      { ...OVER_TIME, yRange: [0], height: 80, title: `${name} less what is expected` }));
   };
   const lifeChart = () => {
     const [rul, low, high] = [history.rul, history.low, history.high].map((values) => apart(unpacked(values)));
@@ -136,11 +135,11 @@ function historyCharts(history, stopped) {
   return [
     el("div", { class: "heading" }, el("h3", {}, history.rul ? `Life left as it looked at each reading, in ${LIFE_UNIT}` : ""), switcher),
     history.rul && lifeChart(),
-    el("h3", {}, `Health in its ${stopped ? "last" : "current"} life${onset ? ", in percent" : ""}`), el("p", {}, healthWords(history, stopped)),
-    onset && chart([{ x: own, y: history.health, colour: "good", tip: (n) => `${timeText(own[n])}: ${history.health[n]}%` }, onset],
+    el("h3", {}, `Health in its ${stopped ? "last" : "current"} life${history.health ? ", in percent" : ""}`), el("p", {}, healthWords(history, stopped)),
+    history.health && chart([{ x: own, y: history.health, colour: "good", tip: (n) => `${timeText(own[n])}: ${history.health[n]}%` }, onset],
       { ...OVER_TIME, yRange: [0, 100], height: 120, title: "Health over time" }),
     el("h3", {}, "Its sensors, in their own units"),
-    el("p", {}, "The green band is how each read early in this life.", DATA.adjusted && " Values are adjusted to the unit's usual operating condition, so that wear shows."),
+    DATA.hasAlerts && el("p", {}, "Blue is what was measured, and green what was expected. Orange, below, is the smoothed difference."),
     el("div", { class: "grid small" }, history.sensors.map(sensorChart)),
   ];
 }
@@ -153,6 +152,7 @@ function describeUnit(i) {
     el("h2", {}, U.name[i]),
     failedFirst && el("p", { class: "answer warn" }, `Failed ${when(failure[0] * TIME.tick)}.`),
     stopped ? el("p", { class: "answer warn" }, `${STOPS[stopped]}${event ? ` ${event.when}` : ""}, and has not run since.`) : [
+      state.alert && el("p", { class: "answer warn" }, `Alert: ${history?.reason || "it has left its normal behaviour"}.`),
       state.status !== "ok" && el("p", { class: "answer warn" }, `Do not rely on these figures. ${faultsOf(state).text}`),
       hasLife(i) ? [outlookWords(i, history), modeWords(i, history), planWords(i), el("p", {}, `This rests on ${DATA.bases[state.rests_on]}.`)] : el("p", { class: "answer" }, `Its health is ${U.health[i]}%, which ranks it ${U.rank[i]} from the least healthy.`)],
     history && el("p", {}, `Its latest data is from ${timeText(history.seen * TIME.tick)}.`, event && !stopped && ` This life began after a ${EVENTS[event.kind]} ${event.when}.`),

@@ -1,0 +1,70 @@
+"""The table's columns on normal behaviour: whether a unit has left it, by which sensors, how far and since when."""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulray.features.normal import Alerts
+from rulray.fleet.clock import DAY
+from rulray.models.model import TrainedModel
+from rulray.scoring.usage import wall_time
+
+NAMED = 3  # sensors
+
+
+def alert_columns(model: TrainedModel, alerts: Alerts, running: np.ndarray) -> dict[str, Any]:
+    """Only a unit that is `running` [histories] has an alert."""
+    alert = alerts.raised.any(1) & running
+    rows, names = np.flatnonzero(alert), pa.array(model.columns.sensors, pa.string())
+    order = np.argsort(-(alerts.evidence * alerts.raised)[rows], 1)[:, :NAMED].T
+    sensors = [names.take(pa.array(sensor, mask=~alerts.raised[rows, sensor])) for sensor in order]
+    deviations = [_to_figures(alerts.deviation[rows, sensor]) for sensor in order]
+    totals = alerts.totals[order]
+    words = [_in_words(*each) for each in zip(sensors, deviations, totals)]
+    since = _days(model, alerts.since[rows, order[0]])
+    words[0] = pc.binary_join_element_wise(words[0], since, ", since ")
+    place = pa.array(np.cumsum(alert) - 1, mask=~alert)
+    return {
+        "alert": alert,
+        "alert_sensors": pc.binary_join_element_wise(*sensors, ", ", null_handling="skip").take(place),
+        "deviation": pa.array(alerts.deviation[rows, order[0]], pa.float64()).take(place),
+        "alert_reason": pc.binary_join_element_wise(*words, "; ", null_handling="skip").take(place),
+        "health": alerts.health,
+        "onset": model.clock.to_arrow(rounded_times(model, alerts.onset)),
+    }
+
+
+def rounded_times(model: TrainedModel, time: np.ndarray) -> np.ndarray:
+    return np.round(time / 1e6) * 1e6 if model.clock.has_dates else time.round(6)
+
+
+def _to_figures(values: np.ndarray) -> np.ndarray:
+    """Two of them, or the whole number."""
+    scale = 10.0 ** np.maximum(1 - np.floor(np.log10(np.abs(values, dtype=float) + 1e-30)), 0)
+    return np.asarray(np.round(values * scale) / scale)
+
+
+def _in_words(sensor: pa.Array, deviation: np.ndarray, total: np.ndarray) -> pa.Array:
+    verb = pa.array(["runs", "gains"]).take(1 * total)
+    sides = ["above expected", "below expected", "a step more than expected", "a step less than expected"]
+    side, size = (
+        pa.array(sides).take(2 * total + (deviation < 0)),
+        pa.array(np.abs(deviation)).cast(pa.string()),
+    )
+    return pc.binary_join_element_wise(sensor, verb, size, side, " ")
+
+
+def _days(model: TrainedModel, time: np.ndarray) -> pa.Array:
+    clock = model.clock
+    if not clock.has_dates:
+        return pa.array(time.round(3)).cast(pa.string())
+    days, which = np.unique(
+        wall_time(clock, model.layout.timezone, rounded_times(model, time)) // DAY, return_inverse=True
+    )
+    dates = (dt.date(1970, 1, 1) + dt.timedelta(int(day)) for day in days)
+    return pa.array([f"{date.day} {date:%B %Y}" for date in dates], pa.string()).take(which)
