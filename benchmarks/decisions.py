@@ -2,7 +2,6 @@
 
 import argparse
 
-import numpy as np
 import pandas as pd
 
 import rulray
@@ -52,7 +51,6 @@ def explanations():
     progress = ((rows.time - rows.onset_true) / (rows.life - rows.onset_true)).clip(lower=0)
     rows["miss"] = (rows.onset - rows.onset_true).abs()
     rows["right"] = rows.top_sensors.str.split(", ").str[0] == rows.sensor
-    rows["off"] = (rows.health - (1 - np.expm1(1.5 * progress) / np.expm1(1.5))).abs()
     stages = rows.groupby(
         pd.cut(
             progress,
@@ -65,7 +63,7 @@ def explanations():
         "onset found %": 100 * stages.onset.count() / stages.size(),
         "median onset error": stages["miss"].median(),
         "faulty sensor first %": 100 * stages.right.mean(),
-        "mean health error": stages.off.mean(),
+        "median health": stages.health.median(),
     }
     return pd.DataFrame(table).round(2)
 

@@ -26,8 +26,12 @@ os.environ.pop("RAY_ADDRESS", None)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Once the shared cluster is up everything runs on it, so the tests that want it come last."""
+    for item in items:
+        if {"s3_server", "container"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: "cluster" in item.fixturenames)
 
 

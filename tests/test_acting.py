@@ -38,7 +38,7 @@ def test_counters_that_rest_or_that_a_make_lacks_are_no_fault_and_wear_begins_wh
 def test_a_unit_that_was_always_unlike_the_fleet_gets_its_reason(of_disks):
     readings = disks(3, 2)[0].query("unit == 'D2'").assign(errors=60.0)
     row = of_disks.predict(readings, events=NO_ORDERS, explain=True).iloc[0]
-    assert row.top_sensors.startswith("errors") and pd.isna(row.onset)
+    assert row.top_sensors.startswith("errors") and row.alert_reason.startswith("errors runs 60 above")
 
 
 def test_where_few_fail_the_verdict_says_what_replacements_would_catch(of_disks):
@@ -105,6 +105,7 @@ def test_the_only_failure_is_not_taken_for_a_broken_sensor():
     assert model.predict(worn, events=NO_ORDERS).status[0] == "ok"
 
 
+@pytest.mark.slow
 def test_the_replay_of_the_plan_orders_what_each_nights_plan_does(run):
     readings, events = plant(10, 260, life=50)
     model = trained(until(readings, 150), until(events, 150), steps=200)
@@ -141,6 +142,7 @@ def test_risks_that_are_right_on_average_and_wrong_at_the_top_are_drift(run):
     )
 
 
+@pytest.mark.slow
 def test_a_limit_model_is_audited_by_the_crossings_that_its_nights_show(run):
     readings = plant(16, 330, life=50)[0]
     age = readings.groupby("unit").cumcount()

@@ -154,6 +154,7 @@ def test_an_acknowledged_status_stays_quiet_until_another_sensor_fails(model):
     assert model.predict(rows, events=seen).detail.item().startswith("dead_sensor: seal_leak, pressure")
 
 
+@pytest.mark.slow
 def test_nights_equal_a_rescore_and_tell_of_an_alert_once(run, compared, monkeypatch):
     monkeypatch.setattr(source, "BATCH_BYTES", 1)
     compared.save("model")
@@ -182,6 +183,7 @@ def test_nights_equal_a_rescore_and_tell_of_an_alert_once(run, compared, monkeyp
 
 
 @pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.slow
 def test_a_backtest_judges_alerts_with_or_without_a_failure(run, fails):
     save(heated(ROWS, "M2", "2025-03-03", 12, "2025-04-21" if fails else "2099"), "logs.parquet")
     save(order("M2", "2025-04-20", "failure"), "events.csv")

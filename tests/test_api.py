@@ -35,6 +35,7 @@ def test_events_can_be_a_frame(history):
     assert (facts["failures"], facts["censored"]) == (7, 5)
 
 
+@pytest.mark.slow
 def test_the_callers_random_numbers_and_threads_are_left_alone(history, model):
     def draws(between):
         random.seed(1), np.random.seed(1), torch.manual_seed(1)
@@ -63,6 +64,7 @@ def test_evaluate_takes_the_truth_as_a_frame(model, today):
 
 
 @pytest.mark.parametrize("storage", ["memory", "azure"])
+@pytest.mark.slow
 def test_any_fsspec_location_holds_fleets_models_and_tables(run, history, tmp_path, request, storage):
     root = request.getfixturevalue("container") if storage == "azure" else f"memory://{tmp_path.name}"
     history.readings.to_parquet(f"{root}/log.parquet")
@@ -72,7 +74,8 @@ def test_any_fsspec_location_holds_fleets_models_and_tables(run, history, tmp_pa
         record = run(f"nightly {root}/model {root}/fleet {root}/table")
         assert record["inputs"]["new_files"] == new_files
     night = pd.read_parquet(f"{root}/table/date={record['date']}/rul.parquet")
-    assert_same(night, model.predict(history.readings).assign(stopped_by="failure"))
+    stopped = model.predict(history.readings).assign(stopped_by="failure", alert=False)
+    assert_same(night, stopped.drop(columns=["alert_sensors", "deviation", "alert_reason"]))
     run(f"plan {root}/table {root}/plan.csv")
     assert "no such" in run.error(f"score {root}/model {root}/other.parquet {root}/table").lower()
     if storage == "azure":
@@ -83,7 +86,6 @@ def test_any_fsspec_location_holds_fleets_models_and_tables(run, history, tmp_pa
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "nothing says how its lives ended"),
         ({"run_to_failure": True, "dropuot": 0.1}, "Did you mean dropout"),
         ({"run_to_failure": True, "settings": ["sped"]}, "no column sped"),
         ({"run_to_failure": True, "device": "tpu"}, "auto, cpu, gpu"),

@@ -141,6 +141,7 @@ def plant_model(tmp_path_factory):
 
 
 @pytest.mark.parametrize("change", [None, 60])
+@pytest.mark.slow
 def test_wear_that_changes_is_noticed_and_only_then_is_the_model_replaced(run, plant_model, change):
     readings, events = plant(30, 150, life=40, change=change, factor=0.4)
     save(readings, "log/readings.parquet")

@@ -74,6 +74,7 @@ def in_cycles():
 
 
 @pytest.mark.parametrize("fleet", [renewed, run_to_failure, in_cycles])
+@pytest.mark.slow
 def test_deleting_the_future_changes_no_prediction(run, fleet):
     readings, events = fleet()
     options = QUICK | {"start": date(45), "time": "time", "rul_unit": "1" if fleet is in_cycles else "days"}

@@ -65,6 +65,8 @@ def test_score_lists_the_units_above_the_threshold(run, with_model, today):
         rows = pd.read_parquet("table")
         # 40% have failed by rul_b40, so it is the same question.
         risky = rows.failure_probability >= 0.4 if horizon else rows.rul_b40 <= record["changes"]["horizon"]
-        assert 0 < risky.sum() < len(rows) and set(changes(0).unit) == set(rows.unit[risky])
+        assert 0 < risky.sum() < len(rows) and set(changes(0).query("change != 'alert'").unit) == set(
+            rows.unit[risky]
+        )
         shutil.rmtree("table")
     assert "10%" in run.error("score model log.parquet table --threshold 40")

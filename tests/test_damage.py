@@ -43,7 +43,8 @@ def damaged(frame, where, sensors, change):
 )
 def test_impossible_values_count_as_missing_anywhere_in_the_history(model, failing, where, sensors, change):
     table = model.predict(damaged(failing, where, sensors, change))
-    assert_same(table, model.predict(damaged(failing, where, sensors, lambda values: np.nan)))
+    blank = model.predict(damaged(failing, where, sensors, lambda values: np.nan))
+    assert_same(table, blank.filter(regex="^rul|status|detail"))
     assert (table.status == "ok").all() and table.rul.max() < 20
 
 

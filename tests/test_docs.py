@@ -58,6 +58,7 @@ def follow(run, monkeypatch):
     return follow
 
 
+@pytest.mark.slow
 def test_the_first_hour_and_the_pages_that_go_on_from_it(follow):
     printed, _ = follow("walkthrough.md")
     assert dict(BLOCK.findall(text_of("walkthrough.md")))["text"] in printed

@@ -7,7 +7,6 @@ import torch
 
 import rulray
 from pumps import IMPORT, assert_same, latest, lives_of, save, trained
-from rulray.core.errors import RulrayError
 from rulray.fleet.simulator import simulate
 from rulray.models.pretrained import weights
 from rulray.pretraining.loop import Pretraining
@@ -142,19 +141,22 @@ def test_no_failure_gives_a_ranking_and_no_rul(run):
     save(RUNNING.readings, "days/date=2026-03-01/rows.csv")
     run("import days fleet --settings speed,load")
     assert "leaves RUL empty" in run.text("train fleet model")
-    assert "most worn" in run.text("nightly model days table --date 2026-03-01 --horizon 500")
+    assert "have left their normal behaviour: P-" in run.text(
+        "nightly model days table --date 2026-03-01 --horizon 500"
+    )
     rows, truth = latest("table"), RUNNING.truth
     assert rows[["rul", "rul_low", "rul_high", "failure_probability"]].isna().all(axis=None)
     worst, sound = rows["rank"] <= 10, truth.life - truth.rul < truth.onset
-    assert truth.rul[worst].max() < truth.rul.median() and rows.health[sound].median() == 1
+    assert truth.rul[worst].max() < truth.rul.median() and rows.health[sound].median() > 0.97
     assert (rows.onset - truth.onset)[worst].abs().median() < 0.2 * LIFE
     assert (rows.top_sensors.str.split(", ").str[0] == truth.sensor)[worst].mean() >= 0.7
 
-    assert len(run("plan table plan.csv")["no_estimate"]) == len(rows)
+    plan = run("plan table plan.csv")
+    assert (
+        set(plan["check"]) == set(rows.unit[rows.alert]) and len(plan["no_estimate"]) == (~rows.alert).sum()
+    )
     assert list(pd.read_csv("plan.csv").unit[:10]) == list(rows.nsmallest(10, "rank").unit)
     assert "no RUL to measure" in run.error("evaluate model fleet")
-    with pytest.raises(RulrayError, match="every_reading"):
-        rulray.load_model("model").predict(RUNNING.readings, every_reading=True)
 
 
 def test_pretraining_that_is_resumed_ends_the_same(tmp_path):

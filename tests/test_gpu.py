@@ -27,6 +27,7 @@ def test_the_card_refuses_what_cuda_does(card, slip):
         slip(torch.ones(3, device="cuda") * 2)
 
 
+@pytest.mark.slow
 def test_a_night_on_the_card_equals_the_cpus_and_leaves_the_model_fit_to_finetune(
     card, model, today, tmp_path
 ):

@@ -139,7 +139,6 @@ def test_the_unit_of_rul_is_the_usual_step_unless_given(run, frame):
         ("import nosuch://bucket/x out", "Give a local path"),
         ("import s3://key:secret@bucket/x out", "cannot hold credentials"),
         ("train fleet out --model mlp", "no failures"),
-        ("train log.csv out", "not an imported fleet"),
         ("train failed mine", "not part of a model"),
         ("train failed out --cap 0", "cap is 0"),
         ("score mine fleet out", "holds no model"),

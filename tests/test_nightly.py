@@ -28,6 +28,7 @@ NIGHTS = [3, 14, 20, 21, 26]
 
 @settings(max_examples=24)
 @given(st.integers(0, 2**32 - 1), st.sampled_from(["cycles", "timestamps", "resampled"]), st.booleans())
+@pytest.mark.slow
 def test_nights_equal_a_full_rescore(model, seed, kind, with_events):
     """With gaps, holes, idle rows, flagged failures, and rows that come late, twice, early, or in conflict."""
     random = np.random.default_rng(seed)

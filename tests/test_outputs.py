@@ -129,6 +129,7 @@ def test_a_killed_restore_is_finished_by_the_next(run, model):
 
 
 @pytest.mark.parametrize(("where", "step"), [("rul.parquet", 1), ("_run.json", 7), ("_changes.csv", 7)])
+@pytest.mark.slow
 def test_a_killed_backtest_leaves_the_earlier_one_or_a_table_that_is_refused(run, where, step):
     readings, events = plant(6, 100, life=25)
 

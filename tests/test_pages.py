@@ -20,6 +20,8 @@ from rulray.reports import fleet as fleet_report
 from rulray.reports.search import search_page
 from rulray.training.trials import Trial, trial_table
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '</script><img src=x onerror="window.ran=1">'
 END = "2026-06-30"  # a Tuesday
 PHONE = {"width": 360, "height": 700}
@@ -133,7 +135,7 @@ def test_the_report_gives_the_tables_dates_and_says_what_they_count(plant, visit
         f"On average it has {row.rul:.0f} days of running",
         "This rests on sensors that foretold",
         f"between {written(row.failure_date_low)} and {written(row.failure_date_high)}",
-        f"Wear began at about {written(row.onset)}",
+        f"stray from its normal behaviour at about {written(row.onset)}",
         "5 days a week",
         "The chance that it is still running",
     ):
@@ -163,6 +165,7 @@ def test_a_dead_sensor_is_a_gap_and_is_never_blamed(plant, visit):
     expect(page.locator("#detail")).to_contain_text(f"No readings are coming from {plant.dead}.")
     sensor = page.locator(".sensor", has=page.get_by_role("heading", name=plant.dead))
     expect(sensor.locator("p")).to_have_text("No usable reading since 11 Jun 2026.")
+    sensor = sensor.locator(".chart").first
     width, chart = sensor.locator("svg").bounding_box()["width"], sensor.locator("svg")
     line = sensor.locator("polyline").last.get_attribute("points").split()
     assert float(line[-1].split(",")[0]) < 0.9 * width
@@ -170,15 +173,29 @@ def test_a_dead_sensor_is_a_gap_and_is_never_blamed(plant, visit):
     expect(sensor.locator(".tip")).to_have_text("30 Jun 2026: no usable reading")
     chart.hover(position={"x": 2, "y": 40})
     first = plant.log.query("unit == 'P-003'").iloc[0]
-    shown = re.match(rf"{written(first.time)}: read ([\d.]+),", sensor.locator(".tip").inner_text())
+    shown = re.match(
+        rf"{written(first.time)}: ([\d.]+), expected [\d.]+$", sensor.locator(".tip").inner_text()
+    )
     assert float(shown[1]) == pytest.approx(first[plant.dead], abs=0.01)
 
 
 def test_no_sensor_is_blamed_where_no_wear_shows(plant, visit):
     unit = plant.table.query("status == 'ok' and onset.isna()").index[0]
     said = visit(plant.page, f"#unit={unit}").locator("#detail")
-    expect(said).to_contain_text("No wear shows yet")
+    expect(said).to_contain_text("Its sensors read as expected.")
     expect(said).not_to_contain_text("off the life")
+
+
+def test_an_alert_is_told_listed_and_drawn_against_what_was_expected(plant, visit):
+    raised = plant.table[plant.table.alert]
+    page = visit(plant.page, f"#only=alerts&unit={raised.index[0]}")
+    assert set(names(page)) == set(raised.index) and 0 < len(raised) < 15
+    expect(page.locator("#detail")).to_contain_text(f"Alert: {raised.alert_reason.iloc[0]}.")
+    sensor = raised.alert_sensors.iloc[0].split(", ")[0]
+    expect(
+        page.get_by_role("img", name=sensor, exact=True).locator("polyline[stroke*=good]").first
+    ).to_be_visible()
+    expect(page.get_by_role("img", name=f"{sensor} less what is expected")).to_be_visible()
 
 
 def test_the_calendar_is_the_plan(plant, visit):

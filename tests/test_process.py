@@ -21,6 +21,8 @@ from drill.servers import free_ports, wait_for
 from pumps import IMPORT, save
 from rulray.fleet.simulator import simulate
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 RULRAY = [sys.executable, "-m", "rulray"]
 

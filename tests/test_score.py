@@ -43,7 +43,9 @@ def test_nights_with_different_options_read_as_one_table(run, today):
     run("score model log.parquet table --date 2026-03-01")
     record = run("score model log.parquet table --date 2026-03-02 --horizon 10 --explain")
     run("score model log.parquet table --date 2026-03-01")
-    assert pd.read_parquet("table").groupby("date").health.agg(["size", "count"]).to_numpy().tolist() == [
+    assert pd.read_parquet("table").groupby("date").top_sensors.agg(
+        ["size", "count"]
+    ).to_numpy().tolist() == [
         [30, 0],
         [30, 30],
     ]
@@ -93,6 +95,7 @@ def test_a_failed_run_names_its_cause_and_leaves_the_earlier_table(run, today, c
     pd.testing.assert_frame_equal(pd.read_parquet("table"), before)
 
 
+@pytest.mark.slow
 def test_more_than_a_thousand_objects_on_s3(run, model, bucket):
     frame = simulate(60, 2, life=60, running=True).readings
     parts = {

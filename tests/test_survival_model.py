@@ -60,6 +60,7 @@ def test_logs_that_all_begin_in_mid_life_still_cover_whole_lives_near_failure(fa
     assert covers(model.predict(failing)) > 0.8
 
 
+@pytest.mark.slow
 def test_finetuning_scales_the_cap_to_lives_of_another_length(model):
     with off_ray():
         tuned = rulray.finetune(model, simulate(4, 3, life=600).readings, None, True, SETTINGS, steps=30)

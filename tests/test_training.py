@@ -159,11 +159,13 @@ def test_the_default_model_is_accurate_and_covers(model):
 
 
 @pytest.mark.parametrize("name", ["linear", "mlp", "lstm", "dcnn"])
+@pytest.mark.slow
 def test_each_reference_network_learns(name):
     assert error_of(trained(history(30), model=name, cap=40, steps=200))[0] < 0.22
 
 
 @pytest.mark.parametrize("life", [40, 4000])
+@pytest.mark.slow
 def test_with_no_cap_the_curve_reaches_to_the_longest_life(life):
     frame = history(16, life)
     model = trained(frame, steps=200)
@@ -172,6 +174,7 @@ def test_with_no_cap_the_curve_reaches_to_the_longest_life(life):
     assert error_of(model, life)[0] < 0.13
 
 
+@pytest.mark.slow
 def test_the_few_telling_sensors_are_found_among_many(tmp_path):
     def widened(frame):
         noise = np.random.default_rng(len(frame)).normal(size=(len(frame), 60))
@@ -185,6 +188,7 @@ def test_the_few_telling_sensors_are_found_among_many(tmp_path):
     assert (error**2).mean() ** 0.5 < 0.2 * 40
 
 
+@pytest.mark.slow
 def test_censored_lives_do_not_shorten_the_answer():
     fleet = simulate(60, 3, life=60, running=True)
     failed = simulate(12, 4, life=60, prefix="F")

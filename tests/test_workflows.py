@@ -3,11 +3,14 @@
 import hashlib
 from pathlib import Path
 
+import pytest
 import torch
 
 import rulray
 from pumps import IMPORT, save
 from rulray.fleet.simulator import simulate
+
+pytestmark = pytest.mark.slow
 
 
 def test_finetuning_copes_with_other_sensors_and_never_changes_the_base(run, with_model, model):

@@ -137,9 +137,11 @@ class Tracker:
             terms = terms_of(self.scaler.conditions, lives.values(self.scaler.columns.settings))
             expected = terms.T @ normal.in_lanes(normal.weights)
         if normal and levels is not None:
-            place = levels.places(lives.time // normal.slot, normal.lags[1] * self.clock.step / normal.slot)
-            shared = normal.in_lanes(np.vstack([levels.values, 0 * normal.centre]))[place]
-            expected, alone = shared + expected if expected.size else shared, place < 0
+            shared, alone = levels.at(
+                lives.time // normal.slot, normal.lags[1] * self.clock.step / normal.slot
+            )
+            shared = normal.in_lanes(np.where(normal.follows > 0, shared, 0))
+            expected = shared + expected if expected.size else shared
         settled = (
             None
             if start is None

@@ -64,10 +64,15 @@ class Levels(NamedTuple):
     slots: np.ndarray  # of time, rising
     values: np.ndarray  # [slots, sensors]
 
-    def places(self, slots: np.ndarray, lasting: float) -> np.ndarray:
-        """The index of the latest level by each of `slots`; -1 if there is none within so many."""
+    def at(self, slots: np.ndarray, lasting: float) -> tuple[np.ndarray, np.ndarray]:
+        """The values [n, sensors] in `slots`, and whether a unit is alone then [n].
+
+        They are NaN where too few were read. After `lasting` such slots a unit is alone, and they are 0.
+        """
         place = np.searchsorted(self.slots, slots, "right") - 1
-        return np.where(slots - np.append(self.slots, -np.inf)[place] <= lasting, place, -1)
+        since = slots - np.append(self.slots, -np.inf)[place]
+        values = np.vstack([self.values, np.full((2, self.values.shape[1]), [[np.nan], [0]], "f4")])
+        return values[np.select([since == 0, since > lasting], [place, -1], -2)], since > lasting
 
 
 @dataclass(frozen=True)

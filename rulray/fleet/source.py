@@ -9,7 +9,7 @@ import io
 import math
 import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -78,10 +78,9 @@ class Fleet:
     @cached_property
     def _packing(self) -> float:
         """How many times as large the files count as they are, by the largest. Counters shrink fiftyfold."""
-        largest = max(self.files, key=lambda file: file.size, default=None)
-        if largest is None or self.size < BATCH_BYTES / 100 or not (metadata := _metadata(largest.location)):
-            return 1.0
-        return float(max(VALUE_BYTES * metadata.num_rows * metadata.num_columns / largest.size, 1))
+        return (
+            _packing_of(max(self.files, key=lambda file: file.size)) if self.size > BATCH_BYTES / 100 else 1.0
+        )
 
     @property
     def work(self) -> float:
@@ -149,6 +148,12 @@ def _metadata(file: Location) -> pq.FileMetaData | None:
             with file.open() as handle:
                 return pq.read_metadata(handle)
     return None
+
+
+@lru_cache(maxsize=8)
+def _packing_of(file: File) -> float:
+    metadata = _metadata(file.location)
+    return max(VALUE_BYTES * metadata.num_rows * metadata.num_columns / file.size, 1) if metadata else 1.0
 
 
 def _row_groups(file: Piece, most: float) -> list[Piece]:

@@ -21,8 +21,9 @@ LIVES = 4  # of a unit, the latest
 MOST_EVENTS = 12
 VALUES_AT_ONCE = 1_000_000
 # The bytes that a history takes at most: in all, for each point, and for each point of a sensor's series.
-FIXED_BYTES, POINT_BYTES, SERIES_BYTES = 700, 20, 11
+FIXED_BYTES, POINT_BYTES, SERIES_BYTES = 640, 20, 5
 FEWEST_POINTS, MOST_POINTS = 30, 400
+FEWEST_SERIES = 4  # three sensors, and what was expected of the first
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,18 @@ class Detail:
 
     points: int
     sensors: int
-    finely: bool  # with a digit more, and every sensor's deviation
+    finely: bool  # with a digit more, and for every sensor what was expected and how far it lay from that
 
     @classmethod
     def within(cls, size: float) -> Detail:
         sensors = 3 if size < 8_000 else 6 if size < 20_000 else 10
-        points = (size - FIXED_BYTES) // (POINT_BYTES + SERIES_BYTES * sensors)
+        points = (size - FIXED_BYTES) // (
+            POINT_BYTES + SERIES_BYTES * (2.5 * sensors if sensors > 3 else FEWEST_SERIES)
+        )
         return cls(int(np.clip(points, FEWEST_POINTS, MOST_POINTS)), sensors, sensors > 3)
 
 
-SMALLEST = FIXED_BYTES + FEWEST_POINTS * (POINT_BYTES + 3 * SERIES_BYTES)
+SMALLEST = FIXED_BYTES + FEWEST_POINTS * (POINT_BYTES + FEWEST_SERIES * SERIES_BYTES)
 
 
 def whole_units(lives: Lives, readings: int) -> Iterator[Lives]:
@@ -124,7 +127,10 @@ class _Charts:
                 },
                 "health": None if health is None else whole(health[starts[life] : own.stop]),
                 "onset": onsets[unit],
-                "sensors": [self._sensor(unit, sensor, readings[own]) for sensor in self._telling(unit)],
+                "sensors": [
+                    self._sensor(unit, sensor, readings[own], n == 0)
+                    for n, sensor in enumerate(self._telling(unit))
+                ],
             }
         return told
 
@@ -151,7 +157,7 @@ class _Charts:
         shown = [*dict.fromkeys([*blamed[:2], *silent[:1], *blamed, *silent, *moved])][: self.detail.sensors]
         return sorted(shown, key=lambda sensor: sensor not in blamed)
 
-    def _sensor(self, unit: int, sensor: int, at: np.ndarray) -> dict[str, Any]:
+    def _sensor(self, unit: int, sensor: int, at: np.ndarray, first: bool) -> dict[str, Any]:
         lives, z, life, normal = self.lives, self.measured.z[sensor], self.latest[unit], self.model.normal
         own, digits = slice(lives.offsets[life], lives.offsets[life + 1]), 3 + self.detail.finely
         # A value that is merely far out is what an alert is about.
@@ -160,10 +166,10 @@ class _Charts:
             np.isnan(z[at]) & ~(far & ~np.isin(self.raw[sensor, at], MARKERS)), np.nan, self.raw[sensor, at]
         )
         shown: dict[str, Any] = {"index": sensor, "y": packed(values, digits)}
-        if normal and not normal.totals[sensor]:
+        if normal and not normal.totals[sensor] and (first or self.detail.finely):
             expected, fast, _ = self.measured.trace[:, at, sensor].astype(float)
             shown["expected"] = packed(expected, digits)
-            if self.detail.finely or far:
+            if self.detail.finely:
                 shown["away"] = packed(fast, 2)
         if len(gain := self.found.gain[unit][self.found.sensors[unit] == sensor]) and gain[0] > 0:
             shown["gain"] = rounded(gain[0] * self.measures.factor)

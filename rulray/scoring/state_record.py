@@ -85,7 +85,7 @@ class StateRecord:
     @property
     def paths(self) -> set[str]:
         owns = (own for bucket in self.buckets for own in bucket)
-        return {path for own in owns for path in (*own.recent, *own.settled)} | {self.panel}
+        return {path for own in owns for path in (*own.recent, *own.settled)} | ({self.panel} - {""})
 
     def write(self, folder: Location, replaced: StateRecord | None) -> None:
         """Also removes the files that only the replaced one had. Others may belong to a run that is still going."""

@@ -92,11 +92,10 @@ def _fit(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
         reach = 3 * np.nan_to_num(np.nanquantile(np.abs(away), 0.99, 0))
         rows, units = Panel.members(lives.time // slot, lives.unit, lives.life)
         levels = Panel.of(lives.time[rows] // slot, units, away[rows].clip(-reach, reach)).levels()
-        place = levels.places(lives.time // slot, lags[1] * clock.step / slot)
-        if (place >= 0).mean() > 0.5:
-            shared = levels.values[place] * (place >= 0)[:, None]
+        shared = levels.at(lives.time // slot, lags[1] * clock.step / slot)[0]
+        if np.isin(lives.time // slot, levels.slots).mean() > 0.5:
             follows = (scatter(shared).rough[0] ** 2 < SHARES * alone.rough[0] ** 2) & ~rests & ~totals
-            normal, together = replace(normal, follows=reach * follows), scatter(shared * follows)
+            normal, together = replace(normal, follows=reach * follows), scatter(np.where(follows, shared, 0))
 
     evidence = together.held_out()
     steps = (lives.age[lives.last] + 1).sum()

@@ -57,6 +57,7 @@ def test_a_table_that_keeps_removed_files_is_refused_by_name(saved, tmp_path, lo
         find_files(f"{tmp_path}/{source}")
 
 
+@pytest.mark.slow
 def test_a_packed_file_on_s3_takes_a_few_requests(bucket, monkeypatch):
     text = "".join(f"{number},{number**0.5}\n" for number in range(200_000))
     (bucket / "log.csv.gz").write_bytes(gzip.compress(text.encode(), 1))
