@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rulray
-from plants import heated, plant
+from examples.sound_plant import heated, plant
 from pumps import assert_same, latest, save
 from rulray.engine.cluster import off_ray
 from rulray.fleet import source

@@ -81,6 +81,14 @@ def test_the_first_hour_and_the_pages_that_go_on_from_it(follow):
     assert len(follow("table.md")[1]["nights"]) == 80
 
 
+@pytest.mark.slow
+def test_the_first_hour_with_no_failures(follow):
+    printed, _ = follow("alerts.md")
+    changes, plan = pd.read_csv("table/date=2025-03-31/_changes.csv"), pd.read_csv("plan.csv")
+    assert list(changes.unit) == list(plan.unit[plan.action == "check"]) == ["M2"]
+    assert changes.reason.item().startswith("bearing runs ") and "normal behaviour: 1, or" in printed
+
+
 def test_the_python_examples(follow):
     _, names = follow("python.md")
     assert len(names["table"]) == 10 and names["table"].failure_probability.between(0, 1).all()

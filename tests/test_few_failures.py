@@ -141,7 +141,7 @@ def test_no_failure_gives_a_ranking_and_no_rul(run):
     save(RUNNING.readings, "days/date=2026-03-01/rows.csv")
     run("import days fleet --settings speed,load")
     assert "leaves RUL empty" in run.text("train fleet model")
-    assert "have left their normal behaviour: P-" in run.text(
+    assert "have left their normal behaviour: " in run.text(
         "nightly model days table --date 2026-03-01 --horizon 500"
     )
     rows, truth = latest("table"), RUNNING.truth

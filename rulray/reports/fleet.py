@@ -180,7 +180,7 @@ class FleetReport:
         seen, factor = self._seen(rows), self.measures.factor
         shown: dict[str, Any] = {
             "seen": whole(seen),
-            "reason": rows.alert_reason.astype("str").str[:300].fillna(""),
+            "reason": rows.alert_reason.astype("str").str[:200].fillna(""),
         }
         if self.model.gives_rul:
             outlook = Outlook.of(rows)

@@ -145,7 +145,7 @@ def score_readings(
         columns |= alert_columns(model, alerts, pd.isna(lives.stopped_by[life]) | ~lives.current[life])
     if alerts and not model.gives_rul:
         columns["top_sensors"] = columns["alert_sensors"].fill_null("")
-    elif options.explain or not model.gives_rul:
+    elif options.explain or (not model.gives_rul and lives.current.all()):
         columns |= health_columns(model, histories)
     return Scored(
         pa.table(columns), np.stack([np.nansum(faults.level, 0, float), (~np.isnan(faults.level)).sum(0)])

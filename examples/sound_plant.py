@@ -1,4 +1,9 @@
-"""Machines that stand side by side in the same weather, and have never failed."""
+"""Machines that stand side by side in the same weather, and have never failed.
+
+`python sound_plant.py FILE.csv` writes two years of six, of which M2 has a hot bearing from 3 March 2025.
+"""
+
+import sys
 
 import numpy as np
 import pandas as pd
@@ -35,3 +40,7 @@ def plant(machines=6, days=730, step="D", seed=0):
 def heated(rows, unit, since, by, until="2099", sensor="bearing"):
     hot = (rows.unit == unit) & (rows.time >= since) & (rows.time < until)
     return rows.assign(**{sensor: rows[sensor] + by * hot})
+
+
+if __name__ == "__main__":
+    heated(plant(), "M2", "2025-03-03", 4).to_csv(sys.argv[1], index=False, float_format="%.3f")
