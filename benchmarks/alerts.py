@@ -84,7 +84,9 @@ def drives(data):
     known = left.notna() | (rows.groupby("unit").time.transform("max") - rows.time > weeks)
     fails, rows = (left <= weeks)[known].to_numpy(), rows[known]
     auc = ranking(1 - rows.health.to_numpy(), fails)["auc"]
-    shares = f"alerts at {rows.alert.mean():.1%} of readings, and {rows.alert[fails].mean():.0%} before a failure"
+    shares = (
+        f"alerts at {rows.alert.mean():.1%} of readings, and {rows.alert[fails].mean():.0%} before a failure"
+    )
     return f"drives: AUC {auc:.3f}; {shares}"
 
 

@@ -69,6 +69,11 @@ READING_FLAGS = {
     "event_columns": "The work orders' own column names, e.g. unit=ASSET,time=FINISHED,event=TYPE.",
     "event_codes": "The work orders' own codes, e.g. 'CM=failure,PM=maintenance,*=ignore'.",
     "reduce": "How the rows of one cycle make one reading: mean, min, max, first or last.",
+    "waveform": "Channels whose readings are snapshots of acceleration: A,B.",
+    "sample_rate": "Of the waveforms, in Hz.",
+    "waveform_scale": "What a value of 1 in a waveform is, in g.",
+    "curve": "Columns whose readings are curves: A,B.",
+    "columns": "The names of all columns of a snapshot's file, if it has no header: A,B.",
     "config": "A TOML file that holds these flags under [files].",
 }
 

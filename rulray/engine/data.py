@@ -39,6 +39,12 @@ def map_rows(
     return _results(_dataset(reads), apply, 0)
 
 
+def map_items(function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+    """As `map_rows`, for a function that does its own reading."""
+    reads = [partial(pa.table, {"item": [pickle.dumps(item)]}) for item in items]
+    return map_rows(reads, lambda rows: function(pickle.loads(rows["item"][0].as_py())))
+
+
 def map_buckets(
     reads: Sequence[Read], function: Callable[[int, pa.Table], Result], buckets: int, gpus: float = 0
 ) -> Iterator[Result]:

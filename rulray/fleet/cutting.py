@@ -119,6 +119,9 @@ class Cutter:
         if self.clock.resample:
             readings.resample(self.clock.slot(readings.time), self.columns.categories)
 
+        for curve in self.columns.curves:
+            readings.add_changes(curve)
+
         lengths = np.bincount(readings.life, minlength=len(life_unit))
         blank = current & (lengths == 0)
         readings.insert_blanks(np.flatnonzero(blank), last_seen[life_unit[blank]])

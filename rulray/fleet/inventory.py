@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
 from rulray.fleet.clock import TIME_WORDS, time_kind
+from rulray.fleet.curves import change_names
 from rulray.fleet.pieces import Piece, read_pieces
 from rulray.fleet.rows import ORDER, RESETS, Columns
+from rulray.readers.arrays import SPECTRUM, point_names
 from rulray.readers.layout import Layout, settle
 from rulray.readers.logs import DAY, FAILED, FAILURE_WORDS, SOUND_WORDS, Log
 from rulray.readers.markers import Marker, bounded
@@ -23,7 +25,7 @@ from rulray.readers.paths import DATE_IN_NAME, stem
 from rulray.readers.sheet import MAX_COLUMNS, find, key
 
 MOST_NOTES = 20  # of those with a tally, and as many of the others
-TALLY = re.compile(r"(.*) \(([\d,]+) (cells|rows)\)")
+TALLY = re.compile(r"(.*) \(([\d,]+) (cells|rows|files)\)")
 FAILURE_NAMES = {"failure", "failed", "fail", "event", "broken", "breakdown", "machinefailure", "isfailure"}
 FAILURE_NAMES |= {"failureflag", "failureevent", "isfailed"}
 
@@ -44,15 +46,22 @@ class Inventory:
     dated: dict[str, list[str]] = field(default_factory=dict)  # files that name units, by name less its date
     markers: Counter[Marker] = field(default_factory=Counter)
 
+    @property
+    def lists(self) -> list[str]:
+        """Columns of arrays that nothing was said about."""
+        return [
+            words.partition(":")[0] for words, _ in self.notes if "it holds" in words and "list<" in words
+        ]
+
     @classmethod
     def take(cls, layout: Layout, pieces: Sequence[Piece], *, last: bool = False) -> Inventory:
         """Unless this is the `last` try, a file that reads two ways is left unsettled."""
         inventory = cls()
         for held, log in read_pieces(pieces, layout, waiting=None if last else inventory.unsettled):
-            inventory._count(held, log)
+            inventory.count(held, log)
         return inventory
 
-    def _count(self, pieces: list[Piece], log: Log) -> None:
+    def count(self, pieces: list[Piece], log: Log) -> None:
         piece, table, file = pieces[0], log.table, pieces[0].location.name
         one = Inventory(notes=_tallied(log.notes if len(table) else ["has no rows"], file, len(pieces)))
         one.settled, one.markers = log.shown, log.markers
@@ -176,6 +185,7 @@ class Inventory:
         ignore: Sequence[str],
         running: str | None,
         meter: str | None = None,
+        curves: Sequence[str] = (),
     ) -> tuple[Columns, dict[str, str]]:
         """The roles, and why each column that has none is left out."""
         settings, sensors = self.named(settings, "--settings"), self.named(sensors, "--sensors")
@@ -184,8 +194,13 @@ class Inventory:
         if set(counter) & set(self.text_columns):
             raise RulrayError(f"--meter: {meter} holds text. Name the column of running hours or distance.")
         text, used, left_out = self.text_columns, [], {}
+        points = {point for curve in curves for point in point_names(curve)}
         for name in self.spelling.values():
-            if name in (*settings, *state, *counter):
+            if (
+                name in (*settings, *state, *counter)
+                or name in points
+                or (name in text and name.endswith(SPECTRUM))
+            ):
                 continue
             if name in ignore or (sensors and name not in sensors):
                 left_out[name] = "as asked"
@@ -193,15 +208,25 @@ class Inventory:
                 left_out[name] = "text; name it in --settings to use it as a category"
             else:
                 used.append(name)
-        used = used or list(counter)
+        used = [*used, *(name for curve in curves for name in change_names(curve))] or list(counter)
         if not used:
+            names = [*self.spelling.values(), *self.lists]
             raise RulrayError(
-                f"No column of numbers is left to use as a sensor among {some(self.spelling.values(), 30)}. "
-                "Check the file and the flags."
+                f"No column of numbers is left to use as a sensor among {some(names, 30)}. "
+                + (
+                    "Name a column of arrays with --waveform and --sample-rate, or with --curve."
+                    if self.lists
+                    else "Check the file and the flags."
+                )
             )
         categories = tuple(name for name in (*settings, *state) if name in text)
         return Columns(
-            tuple(used), settings, state[0] if state else None, categories, meter=next(iter(counter), None)
+            tuple(used),
+            settings,
+            state[0] if state else None,
+            categories,
+            meter=next(iter(counter), None),
+            curves=tuple(curves),
         ), left_out
 
 

@@ -13,9 +13,10 @@ from rulray.core.storage import Location
 from rulray.fleet.manifest import PART
 from rulray.fleet.rows import ORDER, RESETS, Columns, join_rows, to_rows
 from rulray.readers.layout import NONE, Layout
-from rulray.readers.logs import DAY, FAILED, Log, read_log
+from rulray.readers.logs import DAY, FAILED, Log, read_log, sheet_log
 from rulray.readers.sheet import TwoWaysError
 from rulray.readers.small_files import is_small_text, read_together
+from rulray.readers.snapshots import is_snapshot, read_snapshots
 
 # Import has cleaned the parts of a fleet already.
 AS_STORED = Layout(time="time", time_format="number", missing=NONE, quality=NONE)
@@ -50,6 +51,20 @@ def read_pieces(
     if numbers is not None:
         numbers = (*numbers, FAILED, RESETS)
     left = dict(enumerate(pieces))
+    snapshots = [
+        (i, piece) for i, piece in left.items() if not piece.is_part and is_snapshot(piece.location, layout)
+    ]
+    keyed = replace(layout, unit="unit", time="time", unit_pattern=None, quality=NONE, failure_column=None)
+    with layout.remedies():
+        for indices, sheet in read_snapshots(
+            [(piece.location, piece.size) for _, piece in snapshots], layout
+        ):
+            log = sheet_log(sheet, keyed, numbers, categories)
+            which = np.array([snapshots[index][0] for index in indices])
+            yield [pieces[index] for index in which], _with_arrival(log, pieces, which)
+            layout = _informed(layout, log)
+    for index, _ in snapshots:
+        del left[index]
     small = {i: piece.location for i, piece in left.items() if is_small_text(piece.location, piece.size)}
     for log, which, indices in read_together(small, layout, numbers, categories):
         layout = _informed(layout, log)

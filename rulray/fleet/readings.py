@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rulray.fleet.curves import change_names, changes
+from rulray.readers.arrays import point_names
+
 
 def differ(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The same value can come once as float32 and once as float64."""
@@ -68,6 +71,15 @@ class Tidying:
                 self.columns[name] = total / np.where(count > 0, count, np.nan)
         self.conflict = np.logical_or.reduceat(self.conflict, starts)
         self._collapse(starts)
+
+    def add_changes(self, curve: str) -> None:
+        points = np.stack([self.values(name) for name in point_names(curve)], 1)
+        found = np.full((len(change_names(curve)), self.row.max(initial=-1) + 1), np.nan)
+        found[:, self.row] = changes(points, self.life)
+        size = max(map(len, self.columns.values()), default=0)
+        self.columns |= dict(
+            zip(change_names(curve), np.pad(found, ((0, 0), (0, max(size - found.shape[1], 0)))))
+        )
 
     def lack(self, name: str | None) -> np.ndarray:
         """[readings] whether each has no value in that column, if one is named."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
 from rulray.fleet.clock import TIME_WORDS, time_kind, time_values
+from rulray.fleet.curves import change_names
+from rulray.readers.arrays import point_names
 
 ORDER = "_order"  # beside a counter: the file's place in the listing times FILE_ROWS, plus the row's place
 FILE_ROWS = 2.0**31
@@ -35,12 +38,18 @@ class Columns:
     categories: tuple[str, ...] = ()  # those of the above that hold text
     components: tuple[str, ...] = ()  # parts that are renewed apart; each has its own lives
     meter: str | None = None
+    curves: tuple[str, ...] = ()  # some sensors are worked out from their points
 
     @property
+    def derived(self) -> tuple[str, ...]:
+        return tuple(name for curve in self.curves for name in change_names(curve))
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys((*self.sensors, *self.settings, *filter(None, (self.running, self.meter))))
-        )
+        """Of those that are read."""
+        points = (name for curve in self.curves for name in point_names(curve))
+        every = (*self.sensors, *self.settings, *filter(None, (self.running, self.meter)), *points)
+        return tuple(name for name in dict.fromkeys(every) if name not in self.derived)
 
     @property
     def numbers(self) -> tuple[str, ...]:

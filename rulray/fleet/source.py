@@ -100,7 +100,9 @@ class Fleet:
         return self if self.limits or self.run_to_failure else replace(self, limits=limits)
 
     def reader(self, columns: Columns, clock: Clock) -> Reader:
-        return Reader(self.layout, columns, clock.kind)
+        return Reader(
+            replace(self.layout, facts=self.units if self.layout.waveform else None), columns, clock.kind
+        )
 
     def cutter(self, columns: Columns, clock: Clock) -> Cutter:
         events = NO_EVENTS

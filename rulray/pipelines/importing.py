@@ -33,9 +33,10 @@ from rulray.fleet.rows import Columns
 from rulray.fleet.slips import FALL
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import map_lives, map_units, survey_fleet
+from rulray.pipelines.reducing import reduced
 from rulray.readers import cmapss
 from rulray.readers.events import events_shown
-from rulray.readers.layout import NONE, Layout, settle
+from rulray.readers.layout import NONE, Layout, listed, settle
 from rulray.readers.sheet import find
 from rulray.readers.unlabelled import RepeatedTimeError
 
@@ -85,6 +86,13 @@ def _import(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
     _check_endings(source, choices)
     limits = [Limit.parse(text) for text in choices.limit]
     require_shared(reads=[source.files[0].location], writes=[fleet])
+    with reduced(source, fleet) as (plain, notes):
+        return _store(plain, fleet, choices, limits, notes)
+
+
+def _store(
+    source: Fleet, fleet: Location, choices: Choices, limits: list[Limit], notes: list[str]
+) -> dict[str, Any]:
     inventory = _take_inventory(source)
     kind, texts = inventory.kind(source.name), inventory.text_columns
     shown = {} if source.events is None else events_shown(source.events)
@@ -95,7 +103,9 @@ def _import(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
     flags_end_lives = not guessed or not (choices.run_to_failure or limits or source.events is not None)
     settings = choices.settings or (cmapss.SETTINGS if layout.format == "cmapss" else ())
     ignore = (*choices.ignore, *([flag] if flag else []))
-    columns, left_out = inventory.roles(settings, choices.sensors, ignore, choices.running, choices.meter)
+    columns, left_out = inventory.roles(
+        settings, choices.sensors, ignore, choices.running, choices.meter, listed(layout.curve)
+    )
     columns = replace(columns, components=components_in(source.events, source.events_name))
     left_out |= {flag: "marks failures"} if flag else {}
     limits = [replace(limit, sensor=_limited(limit, inventory, columns)) for limit in limits]
@@ -162,7 +172,7 @@ def _import(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
             summary["notes"].append(
                 f"{idle:,} gaps of over {clock.idle_after:g} steps count as idle (--always-running counts them as use)"
             )
-        summary["notes"] += inventory.remarks()
+        summary["notes"] += notes or inventory.remarks() * (not layout.arrays)
         for name, file in files.items():
             content = pa.BufferOutputStream()
             pq.write_table(beside[name], content)

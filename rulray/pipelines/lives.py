@@ -43,7 +43,7 @@ def map_units(
 
 
 def _hold_whole_units(fleet: Fleet) -> bool:
-    if fleet.days or any(file.location.suffix != ".parquet" for file in fleet.files):
+    if fleet.days or fleet.layout.arrays or any(file.location.suffix != ".parquet" for file in fleet.files):
         return False  # daily files never do, and text would have to be parsed twice to know
     units = pa.chunked_array(run_each(partial(_units, fleet.layout), fleet.batches))
     return bool(pc.count_distinct(units).as_py() == len(units))

@@ -51,7 +51,8 @@ def open_readings(
 ) -> Fleet:  # fmt: skip
     """A frame is written to `scratch`, where tasks read it like any other file."""
     if isinstance(readings, pd.DataFrame):
-        read, content = read_frame(readings, layout), pa.BufferOutputStream()
+        facts = read_records(units, None, layout).get("units") if layout.waveform else None
+        read, content = read_frame(readings, replace(layout, facts=facts)), pa.BufferOutputStream()
         log, layout = read.table, layout.having_seen(read.shown)
         pq.write_table(
             log.rename_columns(["date" if name == DAY else name for name in log.column_names]), content

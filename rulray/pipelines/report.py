@@ -28,6 +28,7 @@ from rulray.pipelines.lives import map_lives
 from rulray.pipelines.peers import with_levels
 from rulray.pipelines.publishing import memory_before
 from rulray.pipelines.score import Scorer, for_scoring, score
+from rulray.pipelines.spectra import spectra
 from rulray.reports.fleet import BESIDE, FleetReport
 from rulray.reports.measures import Measures
 from rulray.reports.units import Detail, histories
@@ -85,6 +86,9 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
     content = page.page(
         {label: history for part, _ in parts for label, history in part.items()},
         changes,
+        spectra=spectra(
+            model, fleet, told[told.alert | (told.risk >= alarm.threshold) | told.wanted], page.measures
+        ),
         drifted=run["drift"]["drifted"][:20],
         plan=request.plan.name if request.plan else None,
         sensitivity=list((page.measures.factor * moved[moved > 0]).nlargest(15).items()),

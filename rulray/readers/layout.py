@@ -8,6 +8,9 @@ import re
 import zoneinfo
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from rulray.core.errors import RulrayError
 
@@ -46,9 +49,16 @@ class Layout:
     event_columns: str | None = None  # work orders: `unit=A,time=B,event=C`
     event_codes: str | None = None  # work orders: `CM=failure,PM=maintenance,*=ignore`
     reduce: str | None = None  # how several rows for one time, such as those of a cycle, become one
+    waveform: str | None = None  # `A,B`: channels whose readings are snapshots of acceleration
+    sample_rate: str | None = None  # of those, in Hz
+    waveform_scale: str | None = None  # g for each unit of their values
+    curve: str | None = None  # `A,B`: columns whose readings are curves
+    columns: str | None = None  # `A,B`: the names of a snapshot's columns, where its file has no header
     # What earlier files showed, such as the order of their dates. It decides only what a file leaves open.
     settled: dict[str, str] = field(default_factory=dict, hash=False)
     time_kind: str | None = None  # set by `inherited`
+    # The table of facts about units, for as long as waveforms are being read.
+    facts: Annotated[Any, Field(exclude=True)] = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in OPTIONS:
@@ -72,6 +82,10 @@ class Layout:
             raise RulrayError(
                 f"--encoding {self.encoding} is not known. Give one such as cp1251 or shift_jis."
             ) from error
+        for name in ("sample_rate", "waveform_scale"):
+            number = getattr(self, name) or "1"
+            if not (re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d\d?)?", number) and float(number) > 0):
+                raise RulrayError(f"--{name.replace('_', '-')} cannot be {number!r}. Give a number above 0.")
         if self.time_format and "%" not in self.time_format and self.time_format not in TIME_FORMATS:
             raise RulrayError(
                 f"--time-format cannot be {self.time_format!r}. "
@@ -92,6 +106,10 @@ class Layout:
                 f"--event-codes cannot be {self.event_codes!r}. Give pairs such as "
                 f"CM=failure,PM=maintenance, each with one of {', '.join(EVENT_KINDS)}."
             )
+
+    @property
+    def arrays(self) -> list[str]:
+        return [*listed(self.waveform), *listed(self.curve)]
 
     def having_seen(self, shown: Mapping[str, str]) -> Layout:
         """With what one more file showed."""
@@ -120,7 +138,7 @@ class Layout:
             raise type(error)(" ".join([sentences[0], *kept, remedy])) from error
 
 
-OPTIONS = tuple(each.name for each in fields(Layout) if each.name not in ("settled", "time_kind"))
+OPTIONS = tuple(each.name for each in fields(Layout) if each.name not in ("settled", "time_kind", "facts"))
 
 
 def settle(earlier: Mapping[str, str], shown: Mapping[str, str]) -> dict[str, str]:

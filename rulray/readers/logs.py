@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError, some
 from rulray.core.storage import Location
+from rulray.readers.arrays import array_columns, reduced
 from rulray.readers.cells import read_sheet
 from rulray.readers.cmapss import read_cmapss
 from rulray.readers.frames import frame_sheet
@@ -75,13 +76,17 @@ def read_log(
         if is_parquet(location):
             with open_parquet(location, layout) as file:
                 asked = None if numbers is None else (*numbers, *categories)
-                sheet = file.read(_needed(str(location), file.names, layout, asked), row_groups)
+                if arrays := array_columns(str(location), file.names, layout):
+                    sheet = file.read([name for name in file.names if name not in arrays], row_groups)
+                    sheet = reduced(sheet, layout, arrays, partial(file.chunks, row_groups))
+                else:
+                    sheet = file.read(_needed(str(location), file.names, layout, asked), row_groups)
         elif layout.format == "cmapss":
             sheet = read_cmapss(location)
             layout = Layout(decimal=layout.decimal, missing=layout.missing, time_kind=layout.time_kind)
         else:
             planner = partial(_early_numbers, layout, categories)
-            sheet = read_sheet(location, layout, time_words(layout), planner)
+            sheet = reduced(read_sheet(location, layout, time_words(layout), planner), layout)
         log = sheet_log(sheet, layout, numbers, categories)
         if row_groups is not None and log.shown.get("time") == ROW:
             raise NoTimeError(f"{location} has no time column. Give --time {ROW} if each row is one step.")
@@ -93,7 +98,7 @@ def read_frame(
 ) -> Log:
     """`read_log` for a frame in memory."""
     with layout.remedies():
-        return sheet_log(frame_sheet(frame, layout), layout, numbers, categories)
+        return sheet_log(reduced(frame_sheet(frame, layout), layout), layout, numbers, categories)
 
 
 def read_units(location: Location, layout: Layout, row_groups: Sequence[int] | None = None) -> pa.Array:

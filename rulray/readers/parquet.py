@@ -18,6 +18,7 @@ from rulray.readers.sheet import Sheet, check_names, plain
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 NOT_PARQUET = (".csv", ".tsv", ".txt", ".xlsx")
+VALUES_AT_ONCE = 1 << 21
 
 
 def is_parquet(location: Location) -> bool:
@@ -56,6 +57,20 @@ class ParquetSheets:
                 if index["name"] is not None and index["name"] not in self._stored
             }
         self.names = [*self._stored, *self._ranges]
+
+    def holds_lists(self, name: str) -> bool:
+        return bool(pa.types.is_nested(self._file.schema_arrow.field(self._stored[name]).type))
+
+    def chunks(self, row_groups: Sequence[int] | None, name: str) -> Iterator[pa.Array]:
+        """A column of arrays, which may not fit into memory whole."""
+        stored, metadata = self._stored[name], self._file.metadata
+        for index in range(metadata.num_row_groups) if row_groups is None else row_groups:
+            group = metadata.row_group(index)
+            values = max(group.column(n).num_values for n in range(group.num_columns))
+            rows = max(VALUES_AT_ONCE * group.num_rows // max(values, 1), 1)
+            yield from (
+                batch[0] for batch in self._file.iter_batches(rows, [index], [stored], use_threads=False)
+            )
 
     def distinct(self, name: str, row_groups: Sequence[int] | None = None) -> Sheet:
         """The values of one column, perhaps without their repeats."""

@@ -11,13 +11,19 @@ import pyarrow.compute as pc
 
 from rulray.features.normal import Alerts
 from rulray.fleet.clock import DAY
+from rulray.fleet.lives import Lives
 from rulray.models.model import TrainedModel
+from rulray.readers.bearings import fault_lines, geometry, in_hertz, speed_column
+from rulray.readers.layout import listed
+from rulray.readers.vibration import FAULTS
 from rulray.scoring.usage import wall_time
 
 NAMED = 3  # sensors
 
 
-def alert_columns(model: TrainedModel, alerts: Alerts, running: np.ndarray) -> dict[str, Any]:
+def alert_columns(
+    model: TrainedModel, alerts: Alerts, running: np.ndarray, faults: list[str | None] | None
+) -> dict[str, Any]:
     """Only a unit that is `running` [histories] has an alert."""
     alert = alerts.raised.any(1) & running
     rows, names = np.flatnonzero(alert), pa.array(model.columns.sensors, pa.string())
@@ -29,14 +35,40 @@ def alert_columns(model: TrainedModel, alerts: Alerts, running: np.ndarray) -> d
     since = _days(model, alerts.since[rows, order[0]])
     words[0] = pc.binary_join_element_wise(words[0], since, ", since ")
     place = pa.array(np.cumsum(alert) - 1, mask=~alert)
+    fault = pa.array(faults, pa.string()).take(rows) if faults else pa.nulls(len(rows), pa.string())
+    if faults:
+        words[0] = pc.binary_join_element_wise(fault, words[0], ": ", null_handling="skip")
     return {
         "alert": alert,
+        "fault": fault.take(place),
         "alert_sensors": pc.binary_join_element_wise(*sensors, ", ", null_handling="skip").take(place),
         "deviation": pa.array(alerts.deviation[rows, order[0]], pa.float64()).take(place),
         "alert_reason": pc.binary_join_element_wise(*words, "; ", null_handling="skip").take(place),
         "health": alerts.health,
         "onset": model.clock.to_arrow(rounded_times(model, alerts.onset)),
     }
+
+
+def bearing_faults(
+    model: TrainedModel, alerts: Alerts, lives: Lives, readings: np.ndarray
+) -> list[str | None] | None:
+    """[histories] such as `outer race, 236 Hz`, where a fault's line is among the sensors that are raised."""
+    channels, sensors = listed(model.layout.waveform), model.columns.sensors
+    lines = {f"{channel}_{name}": order for channel in channels for order, name in FAULTS.items()}
+    if not (indices := [index for index, name in enumerate(sensors) if name in lines]):
+        return None
+    speed = speed_column(lives.columns)
+    shaft = in_hertz(speed, lives.values([speed])[0, readings]) if speed else None
+    hertz = fault_lines(
+        model.layout, geometry(lives.records.facts), lives.unit[lives.life_of(readings)], shaft
+    )
+    strength = (alerts.evidence * alerts.raised * (alerts.deviation > 0))[:, indices]
+    named: list[str | None] = [None] * len(readings)
+    for row in np.flatnonzero(strength.any(1)):
+        order = lines[sensors[indices[strength[row].argmax()]]]
+        at = hertz[order][row] if order in hertz else np.nan
+        named[row] = FAULTS[order].replace("_", " ") + f", {at:.0f} Hz" * bool(np.isfinite(at))
+    return named
 
 
 def rounded_times(model: TrainedModel, time: np.ndarray) -> np.ndarray:

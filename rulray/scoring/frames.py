@@ -38,7 +38,11 @@ def predict_frame(
         raise RulrayError(f"{what} describes each unit's latest reading. Leave out every_reading.")
     clock, columns = model.clock, model.columns
     layout = model.layout.inherited(clock.kind)
-    log = read_frame(frame, layout, columns.numbers, columns.texts).table
+    facts, raised = map(read_records(units, alarms, layout).get, ("units", "alarms"))
+    require_records(model, facts, raised)
+    log = read_frame(
+        frame, replace(layout, facts=facts) if layout.waveform else layout, columns.numbers, columns.texts
+    ).table
     if not log.num_rows:
         raise RulrayError("The frame has no readings. Give it at least one row.")
     columns.require(log.column_names, "The frame")
@@ -47,8 +51,6 @@ def predict_frame(
         orders = None if events is None else events_from_frame(events, layout)
         known = NO_EVENTS if orders is None else Events.from_table(orders, clock, layout.timezone, "events")
     night = Night(date, layout.timezone) if date else None
-    facts, raised = map(read_records(units, alarms, layout).get, ("units", "alarms"))
-    require_records(model, facts, raised)
     records = Records.of(facts, raised, clock, layout.timezone, orders, night)
     if model.compares_units and model.predictor.tracker:
         records = replace(records, levels=model.predictor.tracker.panel(rows).levels())

@@ -14,7 +14,7 @@ from rulray.core.threads import in_threads
 from rulray.features.kernel import RECENT
 from rulray.fleet.lives import Lives
 from rulray.models.model import TrainedModel
-from rulray.scoring.alerts import alert_columns
+from rulray.scoring.alerts import alert_columns, bearing_faults
 from rulray.scoring.health import health_columns
 from rulray.scoring.quantiles import quantile_columns
 from rulray.scoring.settled import Settled
@@ -142,7 +142,8 @@ def score_readings(
     if options.horizon is not None:
         columns["horizon"] = np.full(count, float(options.horizon))
     if alerts := histories.alerts():
-        columns |= alert_columns(model, alerts, pd.isna(lives.stopped_by[life]) | ~lives.current[life])
+        running = pd.isna(lives.stopped_by[life]) | ~lives.current[life]
+        columns |= alert_columns(model, alerts, running, bearing_faults(model, alerts, lives, readings))
     if alerts and not model.gives_rul:
         columns["top_sensors"] = columns["alert_sensors"].fill_null("")
     elif options.explain or (not model.gives_rul and lives.current.all()):

@@ -17,10 +17,12 @@ import pyarrow as pa
 
 from rulray.features import kernel
 from rulray.fleet.clock import Night
+from rulray.fleet.curves import EARLY
 from rulray.fleet.cutting import Cutter
 from rulray.fleet.lives import Lives, ranges
 from rulray.fleet.rows import join_rows, sort_order, unit_codes
 from rulray.models.model import TrainedModel
+from rulray.readers.arrays import point_names
 from rulray.scoring.recent import ANCHORS, Recent
 from rulray.scoring.settled import Settled
 from rulray.scoring.usage import Diary
@@ -151,6 +153,14 @@ class BucketNight:
             keep = ~(clock.slot(time) < clock.slot(anchor)[life]) & (time > lives.began[life])
             if (idle := cutter.columns.idle(rows)) is not None:
                 keep &= ~idle
+            for curve in cutter.columns.curves:  # its early curves, with which every later one is compared
+                read = np.flatnonzero(~np.isnan(lives.values(point_names(curve)[:1])[0]))
+                early = read[
+                    np.arange(len(read)) - np.searchsorted(lives.life[read], lives.life[read]) < EARLY
+                ]
+                until = np.full(len(lives), -np.inf)
+                until[lives.life[early]] = clock.slot(lives.time[early])
+                keep |= (clock.slot(time) <= until[life]) & (time > lives.began[life])
             keep |= (time == lives.last_seen[life]) | whole[life]
         keep |= cutter.deciding(rows)
         if cutter.night:

@@ -12,7 +12,9 @@ from rulray.fleet.events import components_in, part_keys
 from rulray.fleet.failures import Limit
 from rulray.fleet.records import Records
 from rulray.models.model import TrainedModel
+from rulray.readers.bearings import SHAFT
 from rulray.readers.sheet import find
+from rulray.readers.vibration import FAULTS
 
 
 def require_records(model: TrainedModel, units: pa.Table | None, alarms: pa.Table | None) -> None:
@@ -22,6 +24,11 @@ def require_records(model: TrainedModel, units: pa.Table | None, alarms: pa.Tabl
         raise RulrayError(
             "The model was trained with alarms, and needs them to answer. Give --alarms FILE, or alarms= in Python; "
             "if none was raised, a file with only the header unit,time,code."
+        )
+    varying = [name for name in (*FAULTS, SHAFT) if model.layout.settled.get(name) == "nan"]
+    if varying and units is None and set(FAULTS) & set(model.layout.settled):
+        raise RulrayError(
+            "The model follows each bearing's fault lines, which differ between units. Give --units."
         )
     names = [] if units is None else units.column_names
     if names and (missing := [fact.name for fact in covariates.facts if not find(names, fact.name)]):

@@ -59,6 +59,7 @@ OPTIONAL = {
     "alert_sensors": pa.string(),
     "deviation": pa.float64(),
     "alert_reason": pa.string(),
+    "fault": pa.string(),
 }
 MODES = ("mode", "mode_probability")  # only from a model that has learnt failure modes
 _NIGHT = r"date=(\d{4}-\d\d-\d\d)/rul\.parquet"

@@ -94,7 +94,12 @@ def _fit(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
         levels = Panel.of(lives.time[rows] // slot, units, away[rows].clip(-reach, reach)).levels()
         shared = levels.at(lives.time // slot, lags[1] * clock.step / slot)[0]
         if np.isin(lives.time // slot, levels.slots).mean() > 0.5:
-            follows = (scatter(shared).rough[0] ** 2 < SHARES * alone.rough[0] ** 2) & ~rests & ~totals
+            follows = (
+                (scatter(shared).rough[0] ** 2 < SHARES * alone.rough[0] ** 2)
+                & ~rests
+                & ~totals
+                & ~np.isin(scaler.columns.sensors, scaler.columns.derived)
+            )
             normal, together = replace(normal, follows=reach * follows), scatter(np.where(follows, shared, 0))
 
     evidence = together.held_out()

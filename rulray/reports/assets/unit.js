@@ -144,6 +144,16 @@ function historyCharts(history, stopped) {
   ];
 }
 
+function spectrumChart(i) {
+  const unit = Object.keys(DATA.spectra).find((name) => U.name[i] === name || U.name[i].startsWith(name + DATA.beside));
+  if (unit === undefined) return null;
+  const { channel, top, times, y, lines } = DATA.spectra[unit], [early, latest] = y.map(unpacked);
+  const [then, now] = times.map((time) => timeText(time * TIME.tick)), x = latest.map((_, n) => (n * top) / latest.length);
+  return [el("h3", {}, `The envelope spectrum of ${channel}`), el("p", {}, `Blue is from ${now}, and green from ${then}. A bearing's fault shows as a peak at its own line.`),
+    chart([...Object.entries(lines).map(([label, at]) => ({ at, label, colour: "soft" })), { x, y: early, thin: true, colour: "good" },
+      { x, y: latest, thin: true, tip: (n) => `${number(x[n])} Hz: ${number(latest[n])}, and earlier ${number(early[n])}` }], { xLabel: "Hz", yRange: [0], title: "Envelope spectrum" })];
+}
+
 function describeUnit(i) {
   const state = stateOf(i), history = DATA.histories[i], stopped = state.stopped_by, event = lastEvent(history, stopped);
   const failure = stopped === "maintenance" && history?.events.at(-2);
@@ -159,6 +169,7 @@ function describeUnit(i) {
     !history && el("p", {}, "This fleet is too large for every unit's history. To see this one, write the report again with --history and the unit's name."),
     otherParts(i),
     history && hasLife(i) && !stopped && survivalChart(i, history),
+    spectrumChart(i),
     history?.steps && historyCharts(history, stopped),
   ];
 }
