@@ -89,6 +89,13 @@ def test_the_first_hour_with_no_failures(follow):
     assert changes.reason.item().startswith("bearing runs ") and "normal behaviour: 1, or" in printed
 
 
+@pytest.mark.slow
+def test_from_a_folder_of_snapshots_to_a_report(follow):
+    follow("waveforms.md")
+    raised = pd.read_csv("today.csv").query("alert")
+    assert list(raised.unit) == ["F2"] and f"`{raised.fault.item()}`" in text_of("waveforms.md")
+
+
 def test_the_python_examples(follow):
     _, names = follow("python.md")
     assert len(names["table"]) == 10 and names["table"].failure_probability.between(0, 1).all()

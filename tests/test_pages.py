@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import rulray
 from benchmarks.components import machines
+from examples import bearing_snapshots
 from pumps import IMPORT, changed, save
 from rulray.cli import main
 from rulray.engine.cluster import off_ray
@@ -196,6 +197,23 @@ def test_an_alert_is_told_listed_and_drawn_against_what_was_expected(plant, visi
         page.get_by_role("img", name=sensor, exact=True).locator("polyline[stroke*=good]").first
     ).to_be_visible()
     expect(page.get_by_role("img", name=f"{sensor} less what is expected")).to_be_visible()
+
+
+def test_a_bearings_fault_is_named_and_its_spectrum_drawn(run, visit):
+    bearing_snapshots.write("fans")
+    run("import fans/snapshots fleet --waveform x --sample-rate 12800 --units fans/units.csv")
+    run("train fleet model"), run("report model fleet report.html")
+    page = visit("report.html", "#unit=F2")
+    expect(page.locator("#detail")).to_contain_text("Alert: outer race, 105 Hz: ")
+    chart = page.get_by_role("img", name="Envelope spectrum")
+    expect(chart).to_contain_text("outer race")
+    early, late = (
+        np.array(re.findall(r"[\d.]+", line.get_attribute("points")), float).reshape(-1, 2)
+        for line in chart.locator("polyline").all()
+    )
+    peak = late[late[:, 1].argmin()]  # a page's y runs downwards
+    assert 640 * (peak[0] - late[0, 0]) / np.ptp(late[:, 0]) == pytest.approx(105, abs=6)
+    assert peak[1] < early[:, 1].min() - 30
 
 
 def test_the_calendar_is_the_plan(plant, visit):

@@ -38,6 +38,7 @@ class Normal:
     follows: Array  # [sensors] how far from the centre the fleet can move it; 0 if it goes its own way
     rests: Array  # [sensors] 1 if it mostly stays at the centre, as a count of errors does; it has no offset
     totals: Array  # [sensors] 1 if it adds up, as a count of starts does; it is judged by its gain in a step
+    falls: Array  # [sensors] 1 if a fall counts as a rise does, and 0 if only a rise counts
     scales: Array  # [2, 3, sensors] the usual scatter, in the fleet and alone, of a reading and of each mean
     lags: tuple[float, float]  # of those means, in steps
     slot: float  # the time within which units' readings count as taken together
@@ -49,7 +50,7 @@ class Normal:
 
     @cached_property
     def rules(self) -> watch.Rules:
-        fixed = np.vstack([self.follows, self.rests, self.totals, *self.scales]).T.astype("f4")
+        fixed = np.vstack([self.follows, self.rests, self.totals, self.falls, *self.scales]).T.astype("f4")
         return watch.Rules(
             in_blocks(self.centre), in_blocks(fixed), *map(float, (*self.lags, self.threshold))
         )
@@ -79,7 +80,8 @@ class Alerts:
         limits = (normal.threshold * normal.scales[:, 1:]).astype(np.float32)[
             state[:, 0, watch.ALONE].astype(int)
         ]
-        evidence = np.maximum(np.abs(fast - offset) / limits[:, 0], np.abs(slow - offset) / limits[:, 1])
+        near, far = (fast - offset) / limits[:, 0], (slow - offset) / limits[:, 1]
+        evidence = np.maximum(np.maximum(near, far), np.minimum(near, far) * -normal.falls.astype("f4"))
         return cls(
             alert == watch.RAISED,
             alert != 0,

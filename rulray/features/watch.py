@@ -25,7 +25,7 @@ FIELDS = ALONE + 1
 RAISED = -1
 
 # What is fixed about a sensor. The last three are for a unit in its fleet, and come again for one that is alone.
-FOLLOWS, RESTS, TOTALS, NOISE, FAST_SCALE, SLOW_SCALE = range(6)
+FOLLOWS, RESTS, TOTALS, FALLS, NOISE, FAST_SCALE, SLOW_SCALE = range(7)
 SPIKE = (
     3.0  # times the noise: a value counts as no further from the fast mean than this beyond the one before
 )
@@ -63,7 +63,7 @@ def watch(
     offset, count, previous = load(state, OFFSET), load(state, COUNT), load(state, PREVIOUS)
     fast, slow, calm, alert = load(state, FAST), load(state, SLOW), load(state, CALM), load(state, ALERT)
     muted, was_alone = load(state, MUTED), state[ALONE, 0] > 0
-    totals = load(fixed, TOTALS) > 0
+    totals, falls = load(fixed, TOTALS) > 0, load(fixed, FALLS)
     for i, used in enumerate(elapsed):
         value, alone, before = load(raw, 1 + i), context.alone[first + i], fast - offset
         if some(totals):
@@ -86,7 +86,10 @@ def watch(
         previous = where(read & ~new, step, previous)
 
         near, far = load(fixed, FAST_SCALE + 3 * alone), load(fixed, SLOW_SCALE + 3 * alone)
-        away, drift = abs(fast - offset), abs(slow - offset)
+        away, drift = (
+            most(fast - offset, falls * (offset - fast)),
+            most(slow - offset, falls * (offset - slow)),
+        )
         calm = where((away <= near / 2) | (before * (fast - offset) <= 0), since[i], calm)
         stands = _exceeds(away, near, drift, far, CLEARS_AT * rules.threshold)
         rises = where(alert > 0, away > alert, _exceeds(away, near, drift, far, rules.threshold))

@@ -36,6 +36,8 @@ from rulray.models.ensemble import Ensemble
 from rulray.models.model import TrainedModel
 from rulray.models.store import FORMAT, identified
 from rulray.pipelines.lives import map_lives, survey_fleet
+from rulray.readers.layout import listed
+from rulray.readers.vibration import figures_among
 from rulray.training import verdicts
 from rulray.training.checkpoints import Checkpoint
 from rulray.training.examples import Sampler, Shard
@@ -123,7 +125,9 @@ class Recipe:
         write = partial(_write_examples, samplers, self.work / f"shards/{name}", leading, units)
         written, samples = zip(*map_lives(self.fleet, columns, self.clock, write))
         sample = joined(list(samples), (*columns.sensors, *columns.settings))
-        normal = fit_normal(task.tracker, sample, task.config.false_alarms or FALSE_ALARMS)
+        # A bearing grows quieter as it runs in.
+        rising = figures_among(columns.sensors, listed(self.fleet.layout.waveform))
+        normal = fit_normal(task.tracker, sample, task.config.false_alarms or FALSE_ALARMS, rising)
         return {
             part: replace(
                 task, shards=tuple(shard for batch in written for shard in batch[part]), normal=normal

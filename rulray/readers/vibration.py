@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,12 @@ DEMODULATED = (0.1, 0.4)  # of the sample rate: above the shaft's own tones, whe
 SHOWN, SHOWN_LINES, DECIBELS = 0.05, 256, 64  # of the sample rate; and a kept spectrum's size and depth
 SLIP = 0.03  # by which a fault's line may lie off its order
 FAULTS = {"bpfo": "outer_race", "bpfi": "inner_race", "bsf": "ball", "ftf": "cage"}
+
+
+def figures_among(names: Sequence[str], channels: Sequence[str]) -> set[str]:
+    kinds = ("rms", "peak", "crest", "kurtosis", "velocity", "band_", "envelope_", *FAULTS.values())
+    starts = tuple(f"{channel}_{kind}" for channel in channels for kind in kinds)
+    return {name for name in names if name.startswith(starts)}
 
 
 def are_clipped(x: np.ndarray) -> np.ndarray:

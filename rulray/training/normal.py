@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -48,11 +49,17 @@ def year_in_steps(clock: Clock) -> float:
     return 365.25 * DAY / clock.step * clock.busy if clock.has_dates else 365.0
 
 
-def fit_normal(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
-    """Each fold is judged by what was learnt from the others, which gives the threshold."""
+def fit_normal(tracker: Tracker, lives: Lives, false_alarms: float, rising: Collection[str] = ()) -> Normal:
+    """Each fold is judged by what was learnt from the others, which gives the threshold.
+
+    A fall in one of the `rising` sensors is no fault.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy warns of sensors with no values at all
-        return _fit(tracker, lives, false_alarms)
+        normal = _fit(tracker, lives, false_alarms)
+    return replace(
+        normal, falls=np.array([1.0 * (name not in rising) for name in tracker.scaler.columns.sensors])
+    )
 
 
 def _fit(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
@@ -78,7 +85,18 @@ def _fit(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
     lags = max(FAST * span, 2.0), max(SLOW * span, 8.0)
     slot = max(min(span / SLOTS * clock.step, DAY), clock.step)
     rests, ones = _resting(away), np.ones((2, 3, len(centre)))
-    normal = Normal(centre + middle, weights, 0 * centre, 1.0 * rests, 1.0 * totals, ones, lags, slot, np.inf)
+    normal = Normal(
+        centre + middle,
+        weights,
+        0 * centre,
+        1.0 * rests,
+        1.0 * totals,
+        1 + 0 * centre,
+        ones,
+        lags,
+        slot,
+        np.inf,
+    )
 
     def scatter(shared: np.ndarray | float) -> _Scatter:
         noise = _noise(away - shared, lives)
