@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from rulray.core.errors import RulrayError
 
 if TYPE_CHECKING:
+    from rulray.api.fleets import forecast, import_fleet, inspect, report
     from rulray.api.model import Model, load_model
+    from rulray.api.planning import demand, lifetimes, plan
     from rulray.api.proving import audit, backtest, restore, retrain
     from rulray.api.scoring import evaluate, nightly, score
     from rulray.api.training import finetune, train, tune
@@ -18,10 +20,17 @@ __all__ = [
     "RulrayError",
     "audit",
     "backtest",
+    "demand",
     "evaluate",
     "finetune",
+    "forecast",
+    "import_fleet",
+    "inspect",
+    "lifetimes",
     "load_model",
     "nightly",
+    "plan",
+    "report",
     "restore",
     "retrain",
     "score",
@@ -29,6 +38,8 @@ __all__ = [
     "tune",
 ]
 _MODULES = {
+    "fleets": ("forecast", "import_fleet", "inspect", "report"),
+    "planning": ("demand", "lifetimes", "plan"),
     "model": ("Model", "load_model"),
     "proving": ("audit", "backtest", "restore", "retrain"),
     "scoring": ("evaluate", "nightly", "score"),

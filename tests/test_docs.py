@@ -96,6 +96,12 @@ def test_from_a_folder_of_snapshots_to_a_report(follow):
     assert list(raised.unit) == ["F2"] and f"`{raised.fault.item()}`" in text_of("waveforms.md")
 
 
+def test_from_work_orders_to_intervals_a_plan_and_spares(follow):
+    printed, _ = follow("lifetimes.md")
+    assert "Failures come from wear" in printed and "make matters" in printed
+    assert (pd.read_csv("plan.csv").action == "service").any() and len(pd.read_csv("demand.csv")) == 4
+
+
 def test_the_python_examples(follow):
     _, names = follow("python.md")
     assert len(names["table"]) == 10 and names["table"].failure_probability.between(0, 1).all()

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import rulray
 from benchmarks.components import machines
-from examples import bearing_snapshots
+from examples import bearing_snapshots, work_orders
 from pumps import IMPORT, changed, save
 from rulray.cli import main
 from rulray.engine.cluster import off_ray
@@ -214,6 +214,21 @@ def test_a_bearings_fault_is_named_and_its_spectrum_drawn(run, visit):
     peak = late[late[:, 1].argmin()]  # a page's y runs downwards
     assert 640 * (peak[0] - late[0, 0]) / np.ptp(late[:, 0]) == pytest.approx(105, abs=6)
     assert peak[1] < early[:, 1].min() - 30
+
+
+def test_the_pages_of_a_plant_with_no_sensors(run, visit):
+    orders, units = work_orders.plant()
+    units = units.replace("B", MARKUP)
+    found = rulray.lifetimes(orders, units=units, page="lifetimes.html")
+    page = visit("lifetimes.html")
+    expect(page.locator("main")).to_contain_text(found["facts"]["make"]["text"])
+    expect(page.get_by_role("img", name="Probability plot")).to_contain_text("10%")
+    expect(page.get_by_role("img", name="Cost against interval")).to_contain_text("cheapest")
+    rulray.import_fleet(orders, "fleet", units=units, no_sensors=True, date=work_orders.END)
+    rulray.report(rulray.train("fleet"), "fleet", "report.html", date=work_orders.END)
+    page = visit("report.html")
+    expect(page.locator("#demand tbody tr")).to_have_count(6)
+    expect(page.locator("#detail")).not_to_contain_text("sensors")
 
 
 def test_the_calendar_is_the_plan(plant, visit):

@@ -6,6 +6,7 @@ from dataclasses import fields
 
 import pandas as pd
 
+from rulray.core.errors import some
 from rulray.core.storage import Location
 from rulray.models import model, store
 from rulray.pipelines.opening import Data, Day, Place, as_date
@@ -19,6 +20,19 @@ class Model(model.TrainedModel):
     @classmethod
     def of(cls, trained: model.TrainedModel) -> Model:
         return cls(**{field.name: getattr(trained, field.name) for field in fields(trained)})
+
+    def __repr__(self) -> str:
+        reach = f", up to {self.cap:g} {self.clock.unit_name} ahead" if self.gives_rul else ""
+        lines = {
+            "trained": "on {units:,} units, with {failures:,} failures".format(**self.training),
+            "sensors": "none" if self.columns.no_sensors else some(self.columns.sensors, 8),
+            "settings": some(self.columns.settings, 8),
+            "parts": some(self.columns.components, 8),
+            "rests on": self.rests_on,
+        }
+        return "\n".join(
+            [f"rulray model {self.id}{reach}", *(f"  {a:<9} {b}" for a, b in lines.items() if b)]
+        )
 
     def save(self, path: Place) -> Model:
         """Write it to a folder, local or remote. An earlier model there is replaced whole or not at all."""
@@ -42,5 +56,10 @@ class Model(model.TrainedModel):
 
 
 def load_model(path: Place | Model) -> Model:
-    """Open a saved model from a folder, local or remote. Needs no cluster."""
+    """Open a saved model from a folder, local or remote. Needs no cluster.
+
+    >>> print(rulray.load_model(model.save("model").location))
+    rulray model ... cycles ahead
+      trained   on ... units, ...
+    """
     return path if isinstance(path, Model) else Model.of(store.load(Location(path)))

@@ -19,7 +19,7 @@ from rulray.models.design import with_defaults
 from rulray.pipelines import audit as auditing
 from rulray.pipelines import backtest as backtesting
 from rulray.pipelines import retrain as retraining
-from rulray.pipelines.opening import Data, Day, Place, as_date
+from rulray.pipelines.opening import Data, Day, Limits, Place, as_date
 from rulray.readers.events import Orders, read_work_orders
 
 
@@ -31,7 +31,9 @@ def backtest(
 ) -> dict[str, Any]:  # fmt: skip
     """Replay the calendar, and write OUTPUT/table and OUTPUT/backtest.html. `options` are those of `train`.
 
-    >>> rulray.backtest("fleet", "last-year", start="2026-01-01", end="2026-12-31", every=7, horizon=30)["verdict"]
+    >>> replay = rulray.backtest(assets, "replay", start="2025-01-01", end="2025-03-01", every=7, horizon=30)
+    >>> replay["nights"]
+    9
     """
     # Its trainings run side by side, each on one worker.
     call = TrainingCall(
@@ -56,7 +58,9 @@ def audit(
 ) -> dict[str, Any]:  # fmt: skip
     """The figures of `backtest`, for the nights that were published. `events` are the work orders since.
 
-    >>> rulray.audit("s3://plant/rul", "s3://plant/events.csv")["drift"]["drifted"]
+    >>> night = rulray.score(rulray.train(assets), assets, "table", date="2025-01-01", horizon=30)
+    >>> rulray.audit("table", orders)["nights"]
+    1
     """
     from rulray.reports.backtest import backtest_page
     from rulray.reports.page import claim
@@ -86,23 +90,30 @@ def audit(
 def retrain(
     model: Model | Place, readings: Data, events: Orders | None = None, run_to_failure: bool = False, *,
     address: str | None = None, device: str = "auto", units: Data | None = None, alarms: Data | None = None,
+    limit: Limits = None,
 ) -> dict[str, Any]:  # fmt: skip
     """Train a challenger with a saved model's settings, and put it in that model's place if it is better.
 
-    >>> rulray.retrain("s3://plant/model", "s3://plant/fleet")["promoted"]
+    >>> rulray.retrain(rulray.train(assets, output="model"), assets)["promoted"]
+    False
     """
     loaded = load_model(model)
     if not loaded.location:
         raise RulrayError("retrain replaces a saved model, and this one is not saved. Call its save() first.")
     folder = Location(loaded.location)
     earlier.claim(folder)
-    with opened(loaded, readings, events, None, address, None, units, alarms) as fleet:
+    with opened(loaded, readings, events, None, address, None, units, alarms, limit) as fleet:
         fleet = replace(fleet, night=None, run_to_failure=run_to_failure or fleet.run_to_failure)
-        if fleet.manifest is None and fleet.events is None and not run_to_failure:
+        if fleet.manifest is None and fleet.events is None and not (run_to_failure or limit):
             raise fleet.not_imported()
         return dict(plain(retraining.retrain(loaded, folder, fleet, device)))
 
 
 def restore(model: Place, id: str | None = None) -> dict[str, Any]:
-    """Put back a model that `retrain` replaced: the one with this id, or else the latest."""
+    """Put back a model that `retrain` replaced: the one with this id, or else the latest.
+
+    >>> rulray.restore(model.save("model").location)
+    Traceback (most recent call last):
+    rulray.core.errors.RulrayError: ...
+    """
     return earlier.restore(Location(model), id)

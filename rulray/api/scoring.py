@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from rulray.api.model import Model, load_model
 from rulray.api.random_state import own_random_state
-from rulray.core.errors import RulrayError
+from rulray.core.errors import RulrayError, some
 from rulray.core.sheets import claim_sheet, is_sheet, write_sheet
 from rulray.core.storage import Location
 from rulray.decisions.track_record import check_threshold
@@ -23,7 +23,8 @@ from rulray.fleet.clock import Night
 from rulray.fleet.source import Fleet
 from rulray.pipelines import nightly as nights
 from rulray.pipelines import score as scoring
-from rulray.pipelines.opening import Data, Day, Place, as_date, open_readings, scratch_folder
+from rulray.pipelines.importing import names_in, with_limits
+from rulray.pipelines.opening import Data, Day, Limits, Place, as_date, open_readings, scratch_folder
 from rulray.pipelines.publishing import publish
 from rulray.readers.events import Orders
 from rulray.scoring import table as tables
@@ -36,14 +37,16 @@ def score(
     model: Model | Place, readings: Data, table: Place | None = None, *, events: Orders | None = None,
     date: Day = None, horizon: float | None = None, explain: bool = False, stale_after: float | None = None,
     threshold: float | None = None, address: str | None = None, device: str = "auto",
-    units: Data | None = None, alarms: Data | None = None, return_rows: bool = True,
+    units: Data | None = None, alarms: Data | None = None, limit: Limits = None, return_rows: bool = True,
 ) -> pd.DataFrame:  # fmt: skip
     """A row for each unit, also written to `table` if that is given: a folder of nights, or a file such as
     `rul.xlsx`. `attrs["run"]` is the record of the run.
 
     Without `return_rows` the frame is empty but for that record, and the table need not fit into memory.
 
-    >>> rulray.score("model", "s3://plant/telemetry", "s3://plant/rul", horizon=30).nsmallest(5, "rul_low")
+    >>> rows = rulray.score(model, today, "table", horizon=30)
+    >>> len(rows), rows.attrs["run"]["rul_unit"]
+    (10, 'cycles')
     """
     loaded, day = load_model(model), as_date(date)
     loaded.check_horizon(horizon)
@@ -51,14 +54,17 @@ def score(
     sheet = Location(table) if table and is_sheet(Location(table)) else None
     if sheet:
         claim_sheet(sheet, "a night's rows", tables.COLUMNS)
-    with opened(loaded, readings, events, day, address, None if sheet else table, units, alarms) as fleet:
+    with opened(
+        loaded, readings, events, day, address, None if sheet else table, units, alarms, limit
+    ) as fleet:
         scorer = scoring.Scorer(loaded, options, scoring_gpus(device))
         rows, run = scoring.score(scorer, fleet)
     if sheet:
         write_sheet(sheet, rows.to_pandas())
-        run |= tables.summary(day or tables.today(), rows)
-    elif table:
+    if table and not sheet:
         run = publish(Location(table), day or tables.today(), rows, run, threshold)
+    else:
+        run |= tables.summary(day or tables.today(), rows)
     return _frame(rows, run, return_rows)
 
 
@@ -66,13 +72,19 @@ def nightly(
     model: Model | Place, readings: Place, table: Place, *, events: Orders | None = None, date: Day = None,
     horizon: float | None = None, explain: bool = False, stale_after: float | None = None,
     threshold: float | None = None, address: str | None = None, device: str = "auto",
-    units: Data | None = None, alarms: Data | None = None, return_rows: bool = True,
+    units: Data | None = None, alarms: Data | None = None, limit: Limits = None, return_rows: bool = True,
 ) -> pd.DataFrame:  # fmt: skip
-    """As `score` for today or `date`, reading only the files that are new since the last night."""
+    """As `score` for today or `date`, reading only the files that are new since the last night.
+
+    >>> rulray.nightly(model, fleet, "table", date="2026-03-04").attrs["run"]["date"]
+    '2026-03-04'
+    """
     loaded = load_model(model)
     loaded.check_horizon(horizon)
     options = ScoringOptions(horizon, explain, stale_after, check_threshold(threshold))
-    with opened(loaded, readings, events, as_date(date), address, table, units, alarms, whole=False) as fleet:
+    with opened(
+        loaded, readings, events, as_date(date), address, table, units, alarms, limit, whole=False
+    ) as fleet:
         scorer = scoring.Scorer(loaded, options, scoring_gpus(device))
         return _frame(*nights.nightly(scorer, fleet, Location(table)), return_rows)
 
@@ -81,11 +93,12 @@ def evaluate(
     model: Model | Place, readings: Data, events: Orders | None = None, run_to_failure: bool = False, *,
     truth: Data | None = None, folds: int | None = None, horizon: float | None = None, failure_cost: float = 10.0,
     service_cost: float = 1.0, lead_time: float = 0.0, work: Place | None = None, address: str | None = None,
-    units: Data | None = None, alarms: Data | None = None, device: str = "auto",
+    units: Data | None = None, alarms: Data | None = None, limit: Limits = None, device: str = "auto",
 ) -> dict[str, Any]:  # fmt: skip
     """The figures of `rulray evaluate --json`. On the model's own training fleet, this cross-validates.
 
-    >>> rulray.evaluate(model, new_lives, run_to_failure=True)["rmse"]
+    >>> rulray.evaluate(model, history, run_to_failure=True)["units"]
+    20
     """
     from rulray.decisions.costs import Costs
     from rulray.decisions.predictions import Criteria
@@ -98,7 +111,7 @@ def evaluate(
     criteria = Criteria(horizon or usual_horizon(loaded), Costs(failure_cost, service_cost, lead_time))
     beside = Location(loaded.location).parent.url if loaded.location else None
     with (
-        opened(loaded, readings, events, None, address, None, units, alarms) as fleet,
+        opened(loaded, readings, events, None, address, None, units, alarms, limit) as fleet,
         scratch_folder(work or beside) as scratch,
     ):
         fleet = replace(fleet, night=None)
@@ -109,7 +122,8 @@ def evaluate(
 @contextlib.contextmanager
 def opened(
     model: Model, readings: Data, events: Orders | None, date: dt.date | None, address: str | None,
-    table: Place | None = None, units: Data | None = None, alarms: Data | None = None, whole: bool = True,
+    table: Place | None = None, units: Data | None = None, alarms: Data | None = None, limit: Limits = None,
+    whole: bool = True,
 ) -> Iterator[Fleet]:  # fmt: skip
     """The fleet as of `date` or tonight, with Ray running if it is large and will be read `whole`.
 
@@ -125,6 +139,13 @@ def opened(
             tables.claim(Location(table))
         large = whole and fleet.work >= ON_RAY_FROM
         with off_ray() if isinstance(readings, pd.DataFrame) else connect(address, large):
+            if limit:
+                fleet = with_limits(fleet, names_in(limit), model.columns, model.clock)
+                if model.limits and set(map(str, fleet.limits)) != set(map(str, model.limits)):
+                    raise RulrayError(
+                        f"The model was trained to fail {some(map(str, model.limits))}. "
+                        "Leave out --limit, or train with it."
+                    )
             yield fleet
 
 

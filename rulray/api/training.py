@@ -32,7 +32,7 @@ from rulray.models import model, store
 from rulray.models.design import with_defaults
 from rulray.pipelines import finetune as finetuning
 from rulray.pipelines import train as training
-from rulray.pipelines.importing import Choices, import_fleet, with_limits
+from rulray.pipelines.importing import Choices, import_fleet, names_in, with_limits
 from rulray.pipelines.opening import Data, Place, open_readings, scratch_folder
 from rulray.readers.config import make_layout
 from rulray.readers.events import Orders
@@ -61,8 +61,9 @@ def train(
 ) -> Model:  # fmt: skip
     """Train and calibrate a model. One failure is enough; with none, it raises alerts and leaves RUL empty.
 
-    >>> model = rulray.train(history, run_to_failure=True, settings=["speed", "load"])
-    >>> model.predict(today, horizon=30)
+    >>> model = rulray.train(history, run_to_failure=True, settings=["speed", "load"], steps=50)
+    >>> len(model.predict(today, horizon=30))
+    10
     """
     call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
     with_defaults(call.config)
@@ -77,8 +78,9 @@ def tune(
 ) -> Model:  # fmt: skip
     """Search for better settings, and return the winner, calibrated. `search` is as the config file's table.
 
-    >>> model = rulray.tune("fleet", trials=20, search={"channels": [16, 32, 64]})
-    >>> model.training["search"]["text"]
+    >>> model = rulray.tune(fleet, trials=2, search={"channels": [8, 16]}, steps=40)
+    >>> sum(model.training["search"]["states"].values())
+    2
     """
     call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
     ranges, budget = search or call.search, Budget(trials or (20 if minutes is None else None), minutes)
@@ -101,7 +103,9 @@ def finetune(
 
     The result is the best on held-out units of the base's weights, the fine-tuned ones and a model from scratch.
 
-    >>> model = rulray.finetune("turbofan-model", few_lives, run_to_failure=True, freeze="body")
+    >>> adapted = rulray.finetune(model, fleet, freeze="body", steps=40)
+    >>> sorted(adapted.training["transfer"]["rmse"])
+    ['base', 'fine_tuned', 'from_scratch']
     """
     call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
     loaded, output = load_model(base), call.running.output
@@ -111,7 +115,7 @@ def finetune(
         and f"{Location(output).resolved}/".startswith(f"{Location(loaded.location).resolved}/")
     ):
         raise RulrayError(f"{output} would change the base model. Choose another location.")
-    config, adaptation = finetune_settings(loaded, call.config), Adaptation(_names(freeze), new_head)
+    config, adaptation = finetune_settings(loaded, call.config), Adaptation(names_in(freeze), new_head)
     frozen_parameters(loaded, adaptation.freeze)
     return call.run(
         readings,
@@ -120,28 +124,15 @@ def finetune(
     )
 
 
-def _names(names: str | Sequence[str]) -> tuple[str, ...]:
-    return tuple(
-        name.strip() for name in (names.split(",") if isinstance(names, str) else names) if name.strip()
-    )
-
-
 class TrainingCall:
     """Whatever can be refused without a cluster is refused before one starts."""
 
     def __init__(self, options: dict[str, Any]) -> None:
-        groups = [{field.name: field for field in fields(kind)} for kind in (Running, Choices)]
-        check_names(options, [*NAMES, *OPTIONS, *(name for group in groups for name in group)])
+        running = [field.name for field in fields(Running)]
+        check_names(options, [*NAMES, *OPTIONS, *running, *(field.name for field in fields(Choices))])
         given = {name: value for name, value in options.items() if value is not None}
-        parts: list[dict[str, Any]] = [
-            {
-                n: _names(given[n]) if field.default == () else given[n]
-                for n, field in group.items()
-                if n in given
-            }
-            for group in groups
-        ]
-        self.running, self.choices = Running(**parts[0]), Choices(**parts[1])
+        self.running = Running(**{name: given[name] for name in running if name in given})
+        self.choices = Choices.taken_from(given)
         file = os.fspath(self.running.config) if self.running.config else None
         self.layout = make_layout({name: given.get(name) for name in OPTIONS}, file)
         config, self.search = read_config(file)
@@ -183,7 +174,9 @@ class TrainingCall:
             stack.enter_context(
                 connect(self.running.address, needs_ray or large or fleet.work >= ON_RAY_FROM)
             )
-            fleet = with_limits(fleet, limits) if limits else fleet
+            fleet = (
+                with_limits(fleet, limits, fleet.imported.columns, fleet.imported.clock) if limits else fleet
+            )
             yield fleet, Location(f"{output}.work") if output else scratch / "work"
 
     def run(

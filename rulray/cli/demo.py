@@ -19,15 +19,10 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Run the whole job on a simulated fleet of pumps: import, train, score, evaluate, report."""
-    from rulray.api.scoring import opened
     from rulray.cli import fleets, scoring
     from rulray.core.outputs import claim_folder
     from rulray.core.storage import Location
     from rulray.fleet.simulator import SETTINGS, simulate
-    from rulray.fleet.source import open_fleet
-    from rulray.pipelines.importing import Choices, import_fleet
-    from rulray.pipelines.report import report
-    from rulray.readers.layout import Layout
 
     root = Location(folder)
     claim_folder(root, "a demo", FILES if (root / "demo.json").exists() else "")
@@ -37,15 +32,14 @@ def demo(
     (root / "today.parquet").write_bytes(running.readings.to_parquet())
     (root / "truth.csv").write_bytes(running.truth[["unit", "rul"]].to_csv(index=False).encode())
 
-    history, today = open_fleet(str(root / "history.parquet"), Layout()), str(root / "today.parquet")
-    imported = import_fleet(history, root / "fleet", Choices(SETTINGS, run_to_failure=True))
+    history, today = str(root / "history.parquet"), str(root / "today.parquet")
+    imported = rulray.import_fleet(history, str(root / "fleet"), settings=SETTINGS, run_to_failure=True)
     options.say(fleets.describe("fleet", imported))
     model = rulray.train(str(root / "fleet"), output=str(root / "model"), steps=STEPS, address=address)
     rows = rulray.score(model, today, str(root / "table"), horizon=30, explain=True, address=address)
     options.say(scoring.describe("table", rows.attrs["run"]))
     figures = rulray.evaluate(model, today, truth=str(root / "truth.csv"), address=address)
-    with opened(model, today, None, None, address) as fleet:
-        (root / "report.html").write_bytes(report(model, fleet)[0])
+    rulray.report(model, today, str(root / "report.html"), address=address)
 
     columns = ["unit", "rul", "rul_low", "rul_high", "status", "top_sensors"]
     urgent = rows.nsmallest(5, "rul_low")[columns]

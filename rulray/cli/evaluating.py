@@ -27,6 +27,7 @@ def evaluate(
     events: options.Events = None,
     units: options.Units = None,
     alarms: options.Alarms = None,
+    limit: options.Limit = None,
     address: options.Address = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -34,7 +35,8 @@ def evaluate(
     """Measure a model. On its own training fleet, this cross-validates."""
     result = rulray.evaluate(
         model, fleet, events, truth=truth, folds=folds, horizon=horizon, failure_cost=failure_cost,
-        service_cost=service_cost, lead_time=lead_time, address=address, units=units, alarms=alarms, device=device,
+        service_cost=service_cost, lead_time=lead_time, address=address, units=units, alarms=alarms,
+        limit=limit, device=device,
     )  # fmt: skip
     options.answer(result, describe(result), as_json)
 

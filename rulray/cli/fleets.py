@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
+import rulray
 from rulray.cli import options
 from rulray.core.errors import some
-from rulray.readers.layout import Layout
 
 
 @options.with_reading_flags
@@ -45,24 +44,22 @@ def import_(
     rul_unit: Annotated[
         str | None, typer.Option(help="Give RUL in this unit, e.g. days (default: the step).")
     ] = None,
+    no_sensors: Annotated[
+        bool,
+        typer.Option("--no-sensors", help="SOURCE is work orders alone; the model will go by age and facts."),
+    ] = False,
+    date: options.CompleteTo = None,
     address: options.Address = None,
     as_json: options.Json = False,
     *,
-    layout: Layout,
+    reading: dict[str, Any],
 ) -> None:
     """Turn sensor logs into a Parquet fleet."""
-    from rulray.core.storage import Location
-    from rulray.engine.cluster import ON_RAY_FROM, connect
-    from rulray.fleet.records import read_records
-    from rulray.fleet.source import open_fleet
-    from rulray.pipelines.importing import Choices, import_fleet
-
-    logs = open_fleet(source, layout, events)
-    logs = replace(logs, **read_records(units, alarms, logs.layout))
-    columns = (options.names(settings), options.names(sensors), options.names(ignore), running)
-    choices = Choices(*columns, run_to_failure, resample, rul_unit, always_running, tuple(limit or ()), meter)
-    with connect(address, logs.work >= ON_RAY_FROM):
-        summary = import_fleet(logs, Location(fleet), choices)
+    summary = rulray.import_fleet(
+        source, fleet, events, units=units, alarms=alarms, no_sensors=no_sensors, date=date, address=address,
+        settings=settings, sensors=sensors, ignore=ignore, running=running, run_to_failure=run_to_failure,
+        resample=resample, rul_unit=rul_unit, always_running=always_running, limit=limit, meter=meter, **reading,
+    )  # fmt: skip
     options.answer({"fleet": fleet, **summary}, describe(fleet, summary), as_json)
 
 
@@ -71,7 +68,7 @@ def describe(fleet: str, summary: dict[str, Any]) -> str:
         "{fleet}: {units:,} units, {rows:,} rows, from {start} to {end}".format(fleet=fleet, **summary),
         "  time      read in {step}; RUL will be in {rul_unit}".format(**summary),
         "  lives     {failures:,} failures, {censored:,} censored".format(**summary),
-        f"  sensors   {len(summary['sensors'])} kept: {some(summary['sensors'], 30)}",
+        f"  sensors   {len(summary['sensors'])} kept: {some(summary['sensors'], 30)}".removesuffix(": "),
     ]
     for name, counts in summary.get("components", {}).items():
         lines.append(

@@ -7,11 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+import rulray
 from rulray.cli import options
-from rulray.cli.options import answer, say
 from rulray.core.errors import RulrayError
-from rulray.forecasting.settings import CHOICES, CLASSICAL, ForecastSettings
-from rulray.readers.layout import Layout
+from rulray.forecasting.settings import CHOICES, CLASSICAL
 
 
 def _flag(panel: str, text: str, *names: str, **more: Any) -> Any:
@@ -70,57 +69,18 @@ def forecast(
     address: options.Address = None,
     as_json: options.Json = False,
     *,
-    layout: Layout,
+    reading: dict[str, Any],
 ) -> None:
     """Forecast one series, or a sensor of every unit in a fleet."""
-    from rulray.pipelines import forecast as pipeline
-
-    settings = ForecastSettings(
-        horizon=horizon,
-        method=method,
-        among=options.names(among),
-        season=season,
-        log=log,
-        seed=seed or 0,
-        window=window,
-        alpha=alpha,
-        beta=beta,
-        gamma=gamma,
-        trend=trend,
-        seasonal=seasonal,
-        order=_orders(order),
-        seasonal_order=_orders(seasonal_order),
-        difference=difference,
-        hidden=hidden,
-        lags=lags,
-        strategy=strategy,
-        epochs=epochs,
-    )
-    job = pipeline.ForecastJob(
-        series,
-        out,
-        settings,
-        layout,
-        events=events,
-        date=date.date() if date else None,
-        sensor=sensor,
-        only=only,
-        resample=resample,
-        backtest=backtest,
-        holdout=holdout,
-        diagnose=diagnose,
-        plot=plot,
-        threshold=threshold,
-        direction=direction,
-        table=table,
-        save=save,
-        base=base,
-        unfreeze=unfreeze,
-        keep_head=keep_head,
-        address=address,
-    )
-    result, lines = pipeline.forecast(job, say)
-    answer(result, "\n".join(lines), as_json)
+    told = rulray.forecast(
+        series, out, horizon=horizon, method=method, among=options.names(among), season=season, log=log, seed=seed,
+        window=window, alpha=alpha, beta=beta, gamma=gamma, trend=trend, seasonal=seasonal, order=_orders(order),
+        seasonal_order=_orders(seasonal_order), difference=difference, hidden=hidden, lags=lags, strategy=strategy,
+        epochs=epochs, events=events, date=date, sensor=sensor, only=only, resample=resample, backtest=backtest,
+        holdout=holdout, diagnose=diagnose, plot=plot, threshold=threshold, direction=direction, table=table,
+        save=save, base=base, unfreeze=unfreeze, keep_head=keep_head, address=address, **reading,
+    ).attrs  # fmt: skip
+    options.answer(told["run"], told["text"], as_json)
 
 
 def _orders(text: str | None) -> tuple[int, ...] | None:

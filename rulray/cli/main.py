@@ -12,7 +12,18 @@ from collections import Counter
 
 import typer
 
-from rulray.cli import demo, evaluating, fleets, forecast, pages, planning, proving, scoring, training
+from rulray.cli import (
+    demo,
+    evaluating,
+    fleets,
+    forecast,
+    lifetimes,
+    pages,
+    planning,
+    proving,
+    scoring,
+    training,
+)
 from rulray.cli.progress import showing_progress
 from rulray.core.errors import RulrayError
 
@@ -39,6 +50,8 @@ for command in (
     proving.restore,
     pages.report,
     planning.plan,
+    lifetimes.demand,
+    lifetimes.lifetimes,
     forecast.forecast,
 ):
     app.command()(command)

@@ -39,6 +39,16 @@ Date = Annotated[
     dt.datetime | None,
     typer.Option(formats=["%Y-%m-%d"], help="Take the fleet as it was at the end of this day."),
 ]
+Night = Annotated[
+    dt.datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The night (default: the latest).")
+]
+CompleteTo = Annotated[
+    dt.datetime | None,
+    typer.Option(
+        formats=["%Y-%m-%d"],
+        help="The day up to which the work orders are complete (default: the last one's).",
+    ),
+]
 Events = Annotated[
     list[str] | None,
     typer.Option(
@@ -79,17 +89,14 @@ READING_FLAGS = {
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives `command` the flags for reading files, which reach it as its keyword `layout`."""
+    """Gives `command` the flags for reading files, which reach it as its keyword `reading`."""
 
     def wrapped(**arguments: Any) -> None:
-        from rulray.readers.config import make_layout
-
-        given = {name: arguments.pop(name) for name in READING_FLAGS}
-        config = given.pop("config")
-        command(**arguments, layout=make_layout(given, config))
+        reading = {name: arguments.pop(name) for name in READING_FLAGS}
+        command(**arguments, reading=reading)
 
     hints = {name: Annotated[str | None, _reading(text)] for name, text in READING_FLAGS.items()}
-    own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != "layout"]
+    own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != "reading"]
     flags = [
         inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hints[n]) for n in hints
     ]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import rulray
 from rulray.cli import options
 
 Page = Annotated[str, typer.Argument(metavar="PAGE.html")]
@@ -19,6 +20,7 @@ def report(
     events: options.Events = None,
     units: options.Units = None,
     alarms: options.Alarms = None,
+    limit: options.Limit = None,
     plan: Annotated[
         str | None, typer.Option(help="The PLAN.csv to show (default: a plan made with the default costs).")
     ] = None,
@@ -34,22 +36,11 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Write a page that shows which units need attention, and why."""
-    from rulray.api.model import load_model
-    from rulray.api.scoring import opened
-    from rulray.core.storage import Location
-    from rulray.pipelines.opening import as_date
-    from rulray.pipelines.report import ReportRequest, report
-    from rulray.reports.page import claim
-
-    loaded = load_model(model)
-    claim(Location(page))
-    request = ReportRequest(
-        Location(table) if table else None, Location(plan) if plan else None, tuple(history or ())
-    )
-    with opened(loaded, fleet, events, as_date(date), address, None, units, alarms) as source:
-        content, count = report(loaded, source, request)
-    Location(page).write_bytes(content)
-    options.answer({"page": page, "units": count, "bytes": len(content)}, f"{page}: {count:,} units", as_json)
+    result = rulray.report(
+        model, fleet, page, events=events, date=date, units=units, alarms=alarms, limit=limit, plan=plan, table=table,
+        history=history or (), address=address,
+    )  # fmt: skip
+    options.answer(result, f"{page}: {result['units']:,} units", as_json)
 
 
 def inspect(
@@ -59,18 +50,5 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Write a page that says what is wrong with a fleet's data, and whether it is enough to train on."""
-    from rulray.core.storage import Location
-    from rulray.engine.cluster import ON_RAY_FROM, connect
-    from rulray.fleet.source import open_fleet
-    from rulray.pipelines.inspect import inspect
-    from rulray.readers.layout import Layout
-    from rulray.reports.page import claim
-
-    source = open_fleet(fleet, Layout())
-    manifest = source.imported
-    claim(Location(page))
-    with connect(address, source.work >= ON_RAY_FROM):
-        Location(page).write_bytes(inspect(source))
-    options.answer(
-        {"page": page, **manifest.summary}, f"{page}: {manifest.summary['units']:,} units", as_json
-    )
+    result = rulray.inspect(fleet, page, address=address)
+    options.answer(result, f"{page}: {result['units']:,} units", as_json)

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import datetime as dt
-import math
 from typing import Annotated, Any
 
 import typer
 
+import rulray
 from rulray.cli import options
-from rulray.core.errors import RulrayError, some
+from rulray.core.errors import some
+from rulray.models.basis import BASES
 
-COLUMNS = ("unit", "action", "period", "service_in")
+REMARKS = {
+    "urgent": "urgent",
+    "check": "check",
+    "no_room": "no room",
+    "too_late": "too late",
+    "no_estimate": "no RUL",
+}
+REMARKS |= {"not_running": "stopped", "retired": "retired"}
 OLD_NIGHT = 3  # days
 
 
@@ -38,93 +46,48 @@ def plan(
     life: Annotated[
         float | None, typer.Option(min=1e-9, help="Unused life of this length costs one service.")
     ] = None,
-    date: Annotated[
-        dt.datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The night (default: the latest).")
+    keep: Annotated[
+        str | None, typer.Option(help="An earlier PLAN.csv, whose times stand unless a change pays.")
     ] = None,
+    date: options.Night = None,
     as_json: options.Json = False,
 ) -> None:
     """Schedule services for the lowest expected cost."""
-    from rulray.core.sheets import claim_sheet, write_sheet
-    from rulray.core.storage import Location
-    from rulray.decisions.costs import Costs
-    from rulray.decisions.dates import with_dates
-    from rulray.decisions.plan import ACTIONS, Workshop, fixed_intervals, plan_night
-    from rulray.models.basis import BASES
-    from rulray.scoring.table import read_night, today
-
-    costs = Costs(failure_cost, service_cost, lead_time)
-    if not 0 <= (visit_cost or 0) <= service_cost:
-        raise RulrayError(f"--visit-cost is a part of a service's cost. Give 0 to {service_cost:g}.")
-    claim_sheet(Location(output), "a plan", COLUMNS)
-    rows, record = read_night(Location(table), date.date() if date else None)
-    cap, unit = float(rows.cap.max()), rows.rul_unit.iloc[0]
-    if lead_time >= cap:
-        raise RulrayError(
-            f"The table sees only {cap:g} {unit} ahead, less than the lead time. Train with a larger --cap."
-        )
-    workshop, parts = Workshop.for_night(rows, record, capacity, period, horizon), "components" in record
-    planned = plan_night(rows, record, costs, workshop, life, visit_cost)
-    night = dt.date.fromisoformat(record["date"])
-    write_sheet(Location(output), with_dates(planned.round(4), rows, night))
-
-    named = planned.unit + " " + planned.component if parts else planned.unit
-    visits = {"visits": planned.visit.nunique()} if parts else {}
-    units = {action: named[planned.action == action].tolist() for action in ACTIONS}
-    late = named[(planned.action == "service") & (planned.failure_risk > 0.5)].tolist()
-    saving, urgent = float(planned.saving.sum()), named[planned.urgent].tolist()
-    intervals, bases = fixed_intervals(record, costs), planned.rests_on.dropna().unique().tolist()
-    over_interval = float(planned.saving_over_interval.sum()) if intervals else None
-    on_visits = f" on {visits['visits']:,} visits" if parts else ""
+    planned = rulray.plan(
+        table, output, failure_cost=failure_cost, service_cost=service_cost, visit_cost=visit_cost,
+        lead_time=lead_time, capacity=capacity, period=period, horizon=horizon, life=life, date=date, keep=keep,
+    )  # fmt: skip
+    run, planned.attrs = planned.attrs["run"], {}
+    unit, bases = planned.rul_unit.iloc[0], run["rests_on"]
+    on_visits = f" on {run['visits']:,} visits" if "visits" in run else ""
     lines = [
-        f"{output}: {len(units['service']):,} services{on_visits} in the next {lead_time + workshop.horizon:g} {unit}, "
-        f"from the night of {record['date']}; {len(units['check']):,} to check, "
-        f"{len(units['later']):,} can wait",
-        f"  expected  saving of {saving:,.1f} over doing nothing in that time"
-        + _against_interval(over_interval, intervals, unit),
+        f"{output}: {run['services']:,} services{on_visits} in the next {run['reach']:g} {unit}, "
+        f"from the night of {run['date']}; {len(run['check']):,} to check, {run['later']:,} can wait",
+        f"  expected  saving of {run['saving']:,.1f} over doing nothing in that time"
+        + _against_interval(run["saving_over_interval"], run["intervals"], unit),
         *(f"  rests on  {BASES[basis]}{_whose(planned, basis) if len(bases) > 1 else ''}" for basis in bases),
+        *(
+            f"  {label:<9} {len(run[key]):,}: {some(run[key], 10)}"
+            for key, label in REMARKS.items()
+            if run[key]
+        ),
     ]
-    remarks = {
-        "urgent": urgent,
-        "check": units["check"],
-        "no room": units["no_room"],
-        "too late": late,
-        "no RUL": units["no_estimate"],
-    }
-    remarks |= {"stopped": units["not_running"], "retired": units["retired"]}
-    lines += [f"  {label:<9} {len(names):,}: {some(names, 10)}" for label, names in remarks.items() if names]
-    if rows["rank"].notna().any() and rows.rul.isna().all():
+    if run["only_health"]:
         lines.append(
             "  The model has seen no failure, so nothing is scheduled. Units are listed least healthy first."
         )
-    if not date and (age := (today() - dt.date.fromisoformat(record["date"])).days) > OLD_NIGHT:
+    age = (dt.datetime.now(dt.UTC).date() - dt.date.fromisoformat(run["date"])).days
+    if not date and age > OLD_NIGHT:
         lines.append(
             f"  The latest night is {age:,} days old, and times count from it. Score the fleet again."
         )
-    counts = {"services": len(units.pop("service")), "later": len(units.pop("later"))}
-    result = {
-        "plan": output,
-        "date": record["date"],
-        **counts,
-        **visits,
-        **units,
-        "too_late": late,
-        "urgent": urgent,
-        "saving": saving,
-        "saving_over_interval": over_interval,
-        "rests_on": bases,
-    }
-    options.answer(result, "\n".join(lines), as_json)
+    options.answer({"plan": output, **run}, "\n".join(lines), as_json)
 
 
 def _against_interval(saving: float | None, intervals: dict[str, float], unit: str) -> str:
     if saving is None:
         return ""
-    ages = [
-        f"{age:,.4g} {unit}" + f" for {part}" * bool(part)
-        for part, age in intervals.items()
-        if age < math.inf
-    ]
-    if not ages:
+    if not (ages := [f"{age:,.4g} {unit}{part and f' for {part}'}" for part, age in intervals.items()]):
         return "; no fixed interval beats doing nothing"
     return f", and of {saving:,.1f} over the best fixed interval ({some(ages)})"
 

@@ -34,6 +34,9 @@ def backtest(
     failure_cost: options.FailureCost = 10.0,
     service_cost: options.ServiceCost = 1.0,
     lead_time: options.LeadTime = 0.0,
+    limit: options.Limit = None,
+    units: options.Units = None,
+    alarms: options.Alarms = None,
     model: training.Name = None,
     cap: training.Cap = None,
     seed: options.Seed = None,
@@ -49,6 +52,7 @@ def backtest(
         fleet, output, start=start, end=end, every=every, horizon=horizon, retrain_every=retrain_every,
         threshold=threshold, failure_cost=failure_cost, service_cost=service_cost, lead_time=lead_time, model=model,
         cap=cap, seed=seed, epochs=epochs, false_alarms=false_alarms, config=config, address=address, device=device,
+        limit=limit, units=units, alarms=alarms,
     )  # fmt: skip
     options.answer(result, f"{describe(result)}\nSee {result['page']} for each failure and alert.", as_json)
 
@@ -84,12 +88,15 @@ def retrain(
     events: options.Events = None,
     units: options.Units = None,
     alarms: options.Alarms = None,
+    limit: options.Limit = None,
     address: options.Address = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Train a challenger with the model's settings, and replace the model if the challenger is better."""
-    result = rulray.retrain(model, fleet, events, address=address, device=device, units=units, alarms=alarms)
+    result = rulray.retrain(
+        model, fleet, events, address=address, device=device, units=units, alarms=alarms, limit=limit
+    )
     kept = f"\nThe earlier model is in {result['earlier']}; `rulray restore {model}` puts it back."
     options.answer(result, result["text"] + kept * result["promoted"], as_json)
 

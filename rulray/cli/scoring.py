@@ -21,6 +21,7 @@ def _command(name: str, text: str) -> Callable[..., None]:
         events: options.Events = None,
         units: options.Units = None,
         alarms: options.Alarms = None,
+        limit: options.Limit = None,
         horizon: Annotated[
             float | None, typer.Option(help="Add the chance of failing within this RUL.")
         ] = None,
@@ -38,7 +39,7 @@ def _command(name: str, text: str) -> Callable[..., None]:
         rows = getattr(rulray, name)(
             model, fleet, table, events=events, date=date, horizon=horizon, explain=explain,
             stale_after=stale_after, threshold=threshold, address=address, device=device, units=units, alarms=alarms,
-            return_rows=False,
+            limit=limit, return_rows=False,
         )  # fmt: skip
         record = rows.attrs["run"]
         options.answer({"table": table, **record}, describe(table, record), as_json)

@@ -85,6 +85,8 @@ def _answer(
 
 def _expectation(model: Model) -> str:
     assert model.normal
+    if model.columns.no_sensors:
+        return "none, since there are no sensors"
     given = {"its settings": len(model.normal.weights), "the rest of the fleet": model.compares_units}
     return "when a sensor strays from " + " and ".join(
         ["its own usual level", *filter(given.get, given)]
@@ -128,6 +130,9 @@ def tune(
     epochs: Epochs = None,
     false_alarms: FalseAlarms = None,
     config: Config = None,
+    limit: options.Limit = None,
+    units: options.Units = None,
+    alarms: options.Alarms = None,
     address: options.Address = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -138,6 +143,7 @@ def tune(
     tuned = rulray.tune(
         fleet, output=output, trials=trials, minutes=minutes, model=model, cap=cap, seed=seed, workers=workers,
         epochs=epochs, config=config, address=address, false_alarms=false_alarms, device=device,
+        limit=limit, units=units, alarms=alarms,
     )  # fmt: skip
     found = dict(tuned.training["search"])
     states, params, number = (found.pop(key) for key in ("states", "params", "trial"))
@@ -167,6 +173,9 @@ def finetune(
     epochs: Epochs = None,
     false_alarms: FalseAlarms = None,
     config: Config = None,
+    limit: options.Limit = None,
+    units: options.Units = None,
+    alarms: options.Alarms = None,
     address: options.Address = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
@@ -175,6 +184,7 @@ def finetune(
     model = rulray.finetune(
         base, fleet, output=output, freeze=freeze, new_head=new_head, cap=cap, seed=seed, workers=workers,
         epochs=epochs, config=config, address=address, false_alarms=false_alarms, device=device,
+        limit=limit, units=units, alarms=alarms,
     )  # fmt: skip
     transfer = model.training["transfer"]
     text = "".join(

@@ -41,11 +41,16 @@ class Costs:
             return self.service / life
         return PATIENCE * self.best_interval(AgeCurve.from_record(lifetimes))[1]
 
-    def best_interval(self, fleet: AgeCurve) -> tuple[float, float]:
-        """The age for servicing every unit that costs least, or inf for never; and its cost for each unit of time."""
+    def rates(self, fleet: AgeCurve) -> tuple[np.ndarray, float]:
+        """The cost for each unit of time of servicing every unit at each of the curve's ages, and of never doing so."""
         failed, lived = 1 - np.append(1, fleet.alive), np.maximum(fleet.lived, 1e-12)
         at_an_age = (self.service + (self.failure - self.service) * failed[:-1]) / lived
-        best, never = at_an_age.argmin(), float(self.failure * failed[-1] / lived[-1])
+        return at_an_age, float(self.failure * failed[-1] / lived[-1])
+
+    def best_interval(self, fleet: AgeCurve) -> tuple[float, float]:
+        """The age for servicing every unit that costs least, or inf for never; and its cost for each unit of time."""
+        at_an_age, never = self.rates(fleet)
+        best = at_an_age.argmin()
         worthwhile = at_an_age[best] < (1 - LEAST_SAVING) * never
         return (float(fleet.age[best]), float(at_an_age[best])) if worthwhile else (math.inf, never)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,14 @@ from scipy.optimize import linprog
 
 from rulray.core.errors import RulrayError
 from rulray.decisions.costs import Costs, Options
+from rulray.decisions.dates import with_dates
 from rulray.decisions.outlook import Outlook
 from rulray.decisions.visits import join_visits, with_visits
 from rulray.models.age import AgeCurve
 from rulray.scoring.table import MODES, key_columns
 
 URGENT = 1 / 3  # of the horizon: a unit with doubtful data that would be due within this goes first
+WORTH_MOVING = 0.05  # of a service: what a new time must save over one that an earlier plan promised
 MOST_PERIODS = 400
 MOST_OPTIONS = 3_000_000  # pairs of a unit and a period
 ACTIONS = ("service", "no_room", "check", "no_estimate", "later", "not_running", "retired")
@@ -66,9 +69,35 @@ def plan_night(
     }
     workshop = workshop or Workshop.for_night(rows, record)
     visit_cost = costs.service / 2 if visit_cost is None else visit_cost
-    return make_plan(
+    plan = make_plan(
         rows, costs, workshop, part.map(prices), visit_cost, part.map(fixed_intervals(record, costs))
     )
+    return with_dates(plan, rows, dt.date.fromisoformat(record["date"])) if "date" in record else plan
+
+
+def summary_of(
+    plan: pd.DataFrame, rows: pd.DataFrame, record: dict[str, Any], costs: Costs, workshop: Workshop
+) -> dict[str, Any]:
+    named = plan.unit + " " + plan.component if "component" in plan else plan.unit
+    units, intervals = (
+        {action: named[plan.action == action].tolist() for action in ACTIONS},
+        fixed_intervals(record, costs),
+    )
+    counts = {"services": len(units.pop("service")), "later": len(units.pop("later"))}
+    return {
+        "date": record["date"],
+        "reach": costs.lead_time + workshop.horizon,
+        **counts,
+        **({"visits": plan.visit.nunique()} if "visit" in plan else {}),
+        **units,
+        "too_late": named[(plan.action == "service") & (plan.failure_risk > 0.5)].tolist(),
+        "urgent": named[plan.urgent].tolist(),
+        "saving": float(plan.saving.sum()),
+        "saving_over_interval": float(plan.saving_over_interval.sum()) if intervals else None,
+        "intervals": {part: age for part, age in intervals.items() if age < math.inf},
+        "rests_on": plan.rests_on.dropna().unique().tolist(),
+        "only_health": bool(rows["rank"].notna().any() and rows.rul.isna().all()),
+    }
 
 
 def fixed_intervals(record: dict[str, Any], costs: Costs) -> dict[str, float]:
@@ -97,6 +126,14 @@ def make_plan(
     prices = pd.Series(price, rows.index)[known.index].to_numpy()[:, None]
     options = Options.weigh(Outlook.of(known), silent + times, costs, prices)
     gain = np.where(trusted[:, None], options.gain, 0)
+    now = known.get("age", np.nan) + known.silent_for.fillna(0)
+    if "promised" in known:
+        promised = np.maximum(np.round(((known.promised - now).to_numpy() - times[0]) / workshop.period), 0)
+        gain += (
+            WORTH_MOVING
+            * costs.service
+            * (trusted[:, None] & (promised[:, None] == np.arange(gain.shape[1])))
+        )
     period = _assign(gain, workshop.capacity)
     keys = key_columns(rows)
     if by_part := "component" in keys:
@@ -122,6 +159,7 @@ def make_plan(
         "action": np.select([~trusted, served, gain.max(1) > 0], ["check", "service", "no_room"], "later"),
         "period": pd.array(np.where(served, period + 1, None), "Int64"),
         "service_in": np.where(served, times[period], np.nan),
+        "service_at_age": now.to_numpy() + np.where(served, times[period], np.nan),
         "failure_risk": np.where(unseen, np.nan, chance),
         "expected_cost": np.where(trusted, cost, np.nan),
         "saving": np.where(trusted, np.maximum(options.cost[:, -1] - cost, 0), np.nan),
@@ -134,7 +172,7 @@ def make_plan(
     ] = "check"
     plan["urgent"] = plan.index.isin(known.index[urgent])
     plan = plan.join(rows[["rul", "rul_low", "rul_high", "rul_unit", "status", "silent_for", "detail"]])
-    plan = plan.join(rows.filter(["rests_on", *MODES, "alert_reason"]))
+    plan = plan.join(rows.filter(["rests_on", *MODES, "alert_reason", "age"]))
     rank = plan.action.map(ACTIONS.index).mask(plan.urgent, -1)
     order = plan.assign(rank=rank, left=plan.rul - plan.silent_for.fillna(0), health=rows.get("health"))
     plan = plan.loc[order.sort_values(["rank", "period", "left", "health"]).index].reset_index(drop=True)

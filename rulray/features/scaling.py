@@ -83,7 +83,10 @@ def _fit(sample: Lives, columns: Columns) -> tuple[Scaler, dict[str, str]]:
     ]
     mean, scale, slope = (np.stack(part, -1) for part in zip(*fitted))
 
-    keep, flat = scale.max(1) > 0, "flat within each operating condition" if len(conditions) > 1 else "flat"
+    keep, flat = (
+        (scale.max(1) > 0) | columns.no_sensors,
+        "flat within each operating condition" if len(conditions) > 1 else "flat",
+    )
     dropped = {
         name: "no values" if share == 1 else flat
         for name, share, kept in zip(columns.sensors, missing, keep)

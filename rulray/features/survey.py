@@ -18,7 +18,8 @@ SAMPLE_VALUES = 2_000_000
 
 @dataclass(frozen=True)
 class Survey:
-    # unit, component, failed, renewed, current, readings, entry, span, after (in steps), start and stop
+    # unit, component, mode, failed, renewed, current, readings, aged (its entry is known),
+    # entry, span, after (in steps), start and stop
     lives: pd.DataFrame
     sample: Lives  # runs cut from lives; their `age` and `remaining` are those of the whole life
 
@@ -49,6 +50,8 @@ def survey(lives: Lives, columns: Columns, share: float = 1.0) -> Survey:
             "component": pd.array(lives.component, dtype="str"),
             "failed": lives.failed,
             "entry": np.nan_to_num(lives.entry),
+            "aged": ~np.isnan(lives.entry),
+            "mode": pd.array(lives.mode, dtype="str"),
             "renewed": lives.began > -np.inf,
             "current": lives.current,
             "readings": lives.lengths,

@@ -27,6 +27,8 @@ RESETS = "_counter_resets"  # in a stored fleet: how often the unit's counter ha
 IDLE_WORDS = ("0", "false", "no", "off", "idle", "stop", "stopped", "standby", "down", "broken", "recovering")
 RUNNING_WORDS = ("true", "yes", "on", "run", "running", "up", "active", "operating")
 
+IN_SERVICE = "in_service"  # the one column of a fleet that has no sensors
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -39,6 +41,10 @@ class Columns:
     components: tuple[str, ...] = ()  # parts that are renewed apart; each has its own lives
     meter: str | None = None
     curves: tuple[str, ...] = ()  # some sensors are worked out from their points
+
+    @property
+    def no_sensors(self) -> bool:
+        return self.sensors == (IN_SERVICE,)
 
     @property
     def derived(self) -> tuple[str, ...]:

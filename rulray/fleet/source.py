@@ -32,6 +32,7 @@ from rulray.readers.sources import find_files
 
 BATCH_BYTES = 16 << 20  # of files, for one task
 VALUE_BYTES = 0.7  # the least that a value counts for, however well it is compressed
+SNAPSHOT_WORK = 0.25  # of a byte of readings: snapshots are read once, and only their figures go on
 _FOLDER_DAY = re.compile(
     r"(?:^|/)(?:(?:date|day|dt|year)=)?(\d{4})(?:-|/(?:month=)?)(\d\d)(?:-|/(?:day=)?)(\d\d)(?:/|\.[a-z.]+$)"
 )
@@ -85,7 +86,9 @@ class Fleet:
     @property
     def work(self) -> float:
         """In bytes of ordinary files."""
-        return self.size * self._packing
+        return (
+            self.size * self._packing * (SNAPSHOT_WORK if self.layout.waveform and not self.manifest else 1)
+        )
 
     @property
     def fingerprint(self) -> str:

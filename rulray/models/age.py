@@ -83,10 +83,14 @@ class AgeCurve:
         rate = max(late, (1 - self.alive[-1]) / max(self.lived[-1], 1e-9))
         return np.append(ages, (1 + 1e4) * longest), np.append(hazard, hazard[-1] + rate * 1e4 * longest)
 
+    def hazard(self, ages: np.ndarray) -> np.ndarray:
+        """Cumulative."""
+        return np.asarray(np.interp(ages, *self._hazard))
+
     def chance_within(self, age: np.ndarray, times: np.ndarray) -> np.ndarray:
         """[units, times] of failing, for units that have reached each `age`."""
         ages, which = np.unique(age, return_inverse=True)
-        now, then = (np.interp(ages[:, None] + ahead, *self._hazard) for ahead in (0, times))
+        now, then = (self.hazard(ages[:, None] + ahead) for ahead in (0, times))
         return np.asarray(-np.expm1(now - then))[which]
 
     def below(self, inputs: np.ndarray, times: np.ndarray) -> np.ndarray:

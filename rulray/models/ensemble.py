@@ -28,6 +28,7 @@ from rulray.models.layers import Network
 from rulray.models.predictor import Basis
 from rulray.models.pretrained.references import PretrainedEstimator, References
 from rulray.models.trees import Modes, RiskTrees
+from rulray.models.weibull import AgeAndFacts
 
 ANSWERS_AT_ONCE = 1024
 
@@ -64,6 +65,7 @@ class Ensemble:
     modes: Modes | None = None
     fallback: str = ""  # as in `Basis`
     sway: Array | None = None  # [sensors] how far each can move the life left, as a share of it
+    by_facts: AgeAndFacts | None = None  # in place of the age curve
     # Stored as weights.
     network: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False)
     pretrained: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False)
@@ -115,7 +117,7 @@ class Ensemble:
         every = {
             "network": self.network and NetworkEstimator(self.network),
             "trees": self.trees,
-            "age": self.age_curve,
+            "age": self.by_facts or self.age_curve,
             "pretrained": self.references
             and PretrainedEstimator(self.references, self.pretrained, layout, lags),
         }

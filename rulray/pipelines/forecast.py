@@ -6,14 +6,16 @@ import datetime as dt
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+
+import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
 from rulray.engine.cluster import ON_RAY_FROM, connect
 from rulray.engine.tasks import run_each
-from rulray.fleet.source import open_fleet
+from rulray.fleet.source import Fleet
 from rulray.forecasting import output, saved, summary
 from rulray.forecasting.crossing import Threshold, rul_rows
 from rulray.forecasting.diagnosis import diagnose
@@ -24,7 +26,6 @@ from rulray.forecasting.settings import NETWORKS, ForecastSettings
 from rulray.forecasting.units import UnitSeries, forecast_alone, forecast_units
 from rulray.pipelines.lives import map_lives
 from rulray.pipelines.publishing import publish
-from rulray.readers.layout import Layout
 from rulray.scoring import table as rul_table
 
 TASKS = 256  # fits differ in length, so many small tasks keep the workers evenly busy
@@ -36,11 +37,8 @@ QUICK_UNITS = 200  # a quick method has done as many before Ray would have start
 class ForecastJob:
     """Each field is the flag of the same name."""
 
-    series: str
-    out: str
+    out: str | None
     settings: ForecastSettings
-    layout: Layout = field(default_factory=Layout)
-    events: list[str] | None = None
     date: dt.date | None = None
     sensor: str | None = None
     only: str | None = None
@@ -59,20 +57,20 @@ class ForecastJob:
     address: str | None = None
 
     @property
-    def table_location(self) -> Location:
+    def table_location(self) -> Location | None:
+        if self.table or not self.out:
+            return Location(self.table) if self.table else None
         out = Location(self.out)
-        return (
-            Location(self.table) if self.table else out.parent / f"{out.name[: -len(out.suffix) or None]}-rul"
-        )
+        return out.parent / f"{out.name[: -len(out.suffix) or None]}-rul"
 
 
-def forecast(job: ForecastJob, say: Callable[[str], None]) -> summary.Summary:
+def forecast(
+    fleet: Fleet, job: ForecastJob, say: Callable[[str], None]
+) -> tuple[pd.DataFrame, summary.Summary]:
     request = _request(job)
     limit = None if job.threshold is None else Threshold(job.threshold, job.direction)
     _claim_outputs(job)
-    given = open_input(
-        open_fleet(job.series, job.layout, job.events, job.date), job.sensor, job.resample, job.only
-    )
+    given = open_input(fleet, job.sensor, job.resample, job.only)
     for note in given.notes:
         say(note)
     units = sorted(_outlooks(job, given, request, say), key=lambda unit: (len(unit.unit), unit.unit))
@@ -89,8 +87,9 @@ def forecast(job: ForecastJob, say: Callable[[str], None]) -> summary.Summary:
         parts.append(summary.diagnosis_summary(diagnosis))
     if limit:
         parts.append(_publish(job, units, given, limit.facing(units)))
-    written = {"out": Location(job.out)}
-    output.write_forecast(written["out"], frame)
+    written = {"out": Location(job.out)} if job.out else {}
+    if job.out:
+        output.write_forecast(written["out"], frame)
     if job.save and first.path.network:
         written["network"] = Location(job.save)
         first.path.network.save(written["network"])
@@ -101,7 +100,10 @@ def forecast(job: ForecastJob, say: Callable[[str], None]) -> summary.Summary:
         write_plot(written["plot"], units, sensor, job.threshold, diagnosis)
     parts.append((dict(written), ["", *(f"Wrote {place}" for place in written.values())]))
     result = {name: value for part, _ in parts for name, value in part.items()}
-    return {"sensor": sensor, "units": len(units), **result}, [line for _, lines in parts for line in lines]
+    return frame, (
+        {"sensor": sensor, "units": len(units), **result},
+        [line for _, lines in parts for line in lines],
+    )
 
 
 def _request(job: ForecastJob) -> Request:
@@ -129,14 +131,16 @@ def _request(job: ForecastJob) -> Request:
 
 def _claim_outputs(job: ForecastJob) -> None:
     """Before the work, so that a location that holds something else costs no time."""
-    claims: list[tuple[Location, Callable[[Location], None]]] = [(Location(job.out), output.claim)]
+    claims: list[tuple[Location, Callable[[Location], None]]] = (
+        [(Location(job.out), output.claim)] if job.out else []
+    )
     if job.plot:
         from rulray.forecasting import plot
 
         claims.append((Location(job.plot), plot.claim))
     if job.save:
         claims.append((Location(job.save), saved.claim))
-    if job.threshold is not None:
+    if job.threshold is not None and job.table_location:
         claims.append((job.table_location, rul_table.claim))
     for place, claim in claims:
         if sum(f"{other}/".startswith(f"{place}/") for other, _ in claims) > 1:
@@ -176,6 +180,10 @@ def _publish(job: ForecastJob, units: list[UnitSeries], given: Input, limit: Thr
     rows = rul_rows(units, limit, given.extraction.clock, given.source)
     run = {"sensor": given.extraction.sensor, "threshold": limit.value, "direction": limit.direction}
     table, date = job.table_location, job.date or rul_table.today()
-    publish(table, date, rul_table.complete(rows), {"source": given.source.name, **run})
+    if table:
+        publish(table, date, rul_table.complete(rows), {"source": given.source.name, **run})
     result, lines = summary.limit_summary(rows, limit)
-    return {**run, "table": table, "date": date, **result}, [*lines, f"The RUL table is {table}"]
+    return {**run, "table": table, "date": date, **result}, [
+        *lines,
+        *([f"The RUL table is {table}"] if table else []),
+    ]

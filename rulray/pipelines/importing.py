@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -29,7 +30,7 @@ from rulray.fleet.lives import Lives
 from rulray.fleet.manifest import FLEET_FILES, MANIFEST, PART, RECORDS, Manifest
 from rulray.fleet.parts import PartWriter, Written
 from rulray.fleet.records import check_units
-from rulray.fleet.rows import Columns
+from rulray.fleet.rows import IN_SERVICE, Columns
 from rulray.fleet.slips import FALL
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import map_lives, map_units, survey_fleet
@@ -57,6 +58,22 @@ class Choices:
     always_running: bool = False
     limit: tuple[str, ...] = ()  # each `SENSOR=VALUE`
     meter: str | None = None
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> Choices:
+        """Its own are removed from the `options`."""
+        given = {field: options.pop(field.name, None) for field in fields(cls)}
+        own: dict[str, Any] = {
+            f.name: names_in(x) if f.default == () else x for f, x in given.items() if x is not None
+        }
+        return cls(**own)
+
+
+BY_ORDERS = Choices(sensors=(IN_SERVICE,), rul_unit="days", always_running=True)
+
+
+def names_in(names: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(listed(names) if isinstance(names, str) else filter(None, map(str.strip, names)))
 
 
 def import_fleet(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
@@ -146,7 +163,7 @@ def _store(
         drafted = replace(
             source, files=stored, manifest=manifest, days={}, run_to_failure=choices.run_to_failure
         )
-        drafted = replace(drafted, limits=_directed(drafted, limits))
+        drafted = replace(drafted, limits=_directed(drafted, limits, columns, clock))
         surveyed = survey_fleet(drafted, columns, clock)
         clock = with_lives(clock, surveyed.lives)
         drafted = replace(drafted, manifest=(manifest := replace(manifest, clock=clock)))
@@ -242,11 +259,11 @@ def _limited(limit: Limit, inventory: Inventory, columns: Columns) -> str:
     return name
 
 
-def with_limits(fleet: Fleet, texts: tuple[str, ...]) -> Fleet:
-    """An imported fleet whose units also fail when they reach one of these limits."""
+def with_limits(fleet: Fleet, texts: tuple[str, ...], columns: Columns, clock: Clock) -> Fleet:
+    """A fleet whose units also fail when they reach one of these limits."""
     if fleet.run_to_failure:
         raise RulrayError(f"{fleet.name} ran to failure, which says how its lives ended. Leave out --limit.")
-    sensors = {name.casefold(): name for name in fleet.imported.columns.sensors}
+    sensors = {name.casefold(): name for name in columns.sensors}
     limits = [Limit.parse(text) for text in texts]
     if unknown := [limit.sensor for limit in limits if limit.sensor.casefold() not in sensors]:
         raise RulrayError(
@@ -254,15 +271,14 @@ def with_limits(fleet: Fleet, texts: tuple[str, ...]) -> Fleet:
         )
     limits = [replace(limit, sensor=sensors[limit.sensor.casefold()]) for limit in limits]
     others = tuple(old for old in fleet.limits if old.sensor not in {new.sensor for new in limits})
-    return replace(fleet, limits=others + _directed(replace(fleet, limits=others), limits))
+    return replace(fleet, limits=others + _directed(replace(fleet, limits=others), limits, columns, clock))
 
 
-def _directed(fleet: Fleet, limits: list[Limit]) -> tuple[Limit, ...]:
+def _directed(fleet: Fleet, limits: list[Limit], columns: Columns, clock: Clock) -> tuple[Limit, ...]:
     """One direction for the whole fleet, whichever units a later task happens to hold."""
     if not limits:
         return ()
-    manifest = fleet.imported
-    starts = np.hstack(list(map_lives(fleet, manifest.columns, manifest.clock, partial(_starts, limits))))
+    starts = np.hstack(list(map_lives(fleet, columns, clock, partial(_starts, limits))))
     return tuple(limit.facing(np.arange(len(values)), values) for limit, values in zip(limits, starts))
 
 
@@ -331,7 +347,9 @@ def _summarise(
             notes.append(
                 f"{repairs:,} repairs count as failures that renew nothing, so age runs on through them"
             )
-        if (unseen := int(fleet.events["failed"].to_numpy().sum() - lives.failed.sum())) > 0:
+        if (
+            unseen := int(fleet.events["failed"].to_numpy().sum() - lives.failed.sum())
+        ) > 0 and not manifest.columns.no_sensors:
             notes.append(f"{unseen:,} failures end no life: they repeat another, or no readings precede them")
     records, more = _records(fleet, lives, units)
     return {
@@ -344,7 +362,7 @@ def _summarise(
         "failures": int(lives.failed.sum()),
         "censored": int((~lives.failed).sum()),
         "renewals": max(int(lives.renewed.sum()) - resets, 0) if fleet.events is not None else 0,
-        "sensors": list(scaler.columns.sensors),
+        "sensors": [] if manifest.columns.no_sensors else list(scaler.columns.sensors),
         "dropped": left_out | dropped,
         "settings": list(manifest.columns.settings),
         "conditions": len(scaler.conditions),

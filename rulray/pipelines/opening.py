@@ -7,24 +7,30 @@ import datetime as dt
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rulray.core.errors import RulrayError
+from rulray.core.settings import check_names
 from rulray.core.storage import Location
+from rulray.fleet.manifest import Manifest
+from rulray.fleet.order_book import OrderBook
 from rulray.fleet.records import Source, read_records
 from rulray.fleet.source import Fleet, open_fleet
-from rulray.readers.events import Orders
-from rulray.readers.layout import Layout
+from rulray.readers.config import make_layout
+from rulray.readers.events import Orders, read_work_orders
+from rulray.readers.layout import OPTIONS, Layout
 from rulray.readers.logs import DAY, read_frame
 
+ORDERS_STEP = "step of the work orders' log"  # settled for a fleet that has no sensors
 Place: TypeAlias = "str | os.PathLike[str]"
 Data: TypeAlias = "pd.DataFrame | Place"
+Limits: TypeAlias = "str | Sequence[str] | None"
 Day: TypeAlias = "dt.date | str | None"
 
 
@@ -45,11 +51,49 @@ def scratch_folder(work: Place | None) -> Iterator[Location]:
         folder.remove()
 
 
+def layout_from(options: dict[str, Any]) -> Layout:
+    """From keywords, which must all be flags for reading files."""
+    check_names(options, [*OPTIONS, "config"])
+    config = options.get("config")
+    return make_layout({name: options.get(name) for name in OPTIONS}, config and os.fspath(config))
+
+
+def open_orders(
+    orders: Orders, layout: Layout, scratch: Location, date: dt.date | None, units: Source
+) -> tuple[Fleet, list[str]]:
+    """A fleet with no sensors, whose log is written to `scratch`; and notes on it."""
+    table, name = read_work_orders(orders, layout)
+    book = OrderBook.of(table, name, read_records(units, None, layout).get("units"), date, layout.timezone)
+    log, facts, step = book.log(float(layout.settled.get(ORDERS_STEP, 0)))
+    content = pa.BufferOutputStream()
+    pq.write_table(log, content)
+    (scratch / "log.parquet").write_bytes(content.getvalue(), durable=False)
+    own = [f"{role}={column}" for role in ("unit", "time") if (column := getattr(layout, role))]
+    layout = replace(
+        layout,
+        unit=None,
+        time=None,
+        event_columns=",".join(filter(None, (*own, layout.event_columns))) or None,
+    )
+    fleet = open_fleet(
+        str(scratch / "log.parquet"), layout.having_seen({ORDERS_STEP: repr(step)}), None, date
+    )
+    facts = facts if facts.num_columns > 1 else None
+    return replace(fleet, name=name, events=table, events_name=name, units=facts), book.notes()
+
+
 def open_readings(
     readings: Data, events: Orders | None, layout: Layout, scratch: Location, date: dt.date | None = None,
     units: Source = None, alarms: Source = None,
 ) -> Fleet:  # fmt: skip
-    """A frame is written to `scratch`, where tasks read it like any other file."""
+    """A frame is written to `scratch`, where tasks read it like any other file.
+
+    For a model with no sensors, the `readings` are work orders, unless they are an imported fleet.
+    """
+    if ORDERS_STEP in layout.settled and (
+        isinstance(readings, pd.DataFrame) or not Manifest.load(Location(readings))
+    ):
+        return open_orders(readings, layout, scratch, date, units)[0]
     if isinstance(readings, pd.DataFrame):
         facts = read_records(units, None, layout).get("units") if layout.waveform else None
         read, content = read_frame(readings, replace(layout, facts=facts)), pa.BufferOutputStream()

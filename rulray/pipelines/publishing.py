@@ -18,6 +18,7 @@ from rulray.core.plain import plain
 from rulray.core.sheets import without_formulas
 from rulray.core.spilling import mapped, spilled
 from rulray.core.storage import Content, Location
+from rulray.decisions.causes import with_causes
 from rulray.decisions.changes import CHANGES, compare, riskiest_first
 from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.fleet.source import Fleet
@@ -43,6 +44,7 @@ def changes_in(
 ) -> tuple[dict[str, Any], dict[str, Content]]:
     """What the night's record says of its changes, and the files that go beside its rows."""
     before, found = memory_before(table, date, alarm), []
+    earlier = max((night for night in tables.nights(table) if night < date), default=None)
 
     def memories() -> Iterator[pa.Table]:
         for frame in tables.frames(rows):
@@ -50,7 +52,7 @@ def changes_in(
                 before.filter(pc.is_in(before["unit"], pa.array(frame.unit))).to_pandas() if before else None
             )
             listed, memory = compare(frame, known, alarm.horizon, alarm.threshold)
-            found.append(listed)
+            found.append(with_causes(listed, frame, rows_before(table, earlier, listed)))
             yield pa.Table.from_pandas(memory, preserve_index=False)
 
     memory = mapped(partial(feather.write_feather, spilled(memories()), compression="uncompressed"))
@@ -61,6 +63,14 @@ def changes_in(
     counts = {change: int((listed.change == change).sum()) for change in CHANGES}
     files = {tables.CHANGES: content.getvalue(), tables.MEMORY: memory}
     return vars(alarm) | counts | {"file": tables.CHANGES}, files
+
+
+def rows_before(table: Location, night: dt.date | None, listed: pd.DataFrame) -> pd.DataFrame | None:
+    """That night's rows of the units that are `listed`, if it can be read."""
+    with contextlib.suppress(RulrayError):
+        if night and len(listed):
+            return tables.open_night(table, night, pa.array(listed.unit.unique(), pa.string()))[0]
+    return None
 
 
 def memory_before(table: Location, date: dt.date, alarm: AlarmRule) -> pa.Table | None:

@@ -31,10 +31,12 @@ from rulray.fleet.lives import Lives
 from rulray.fleet.rows import Columns
 from rulray.fleet.source import Fleet
 from rulray.models.age import AgeCurve
+from rulray.models.calibration import FEWEST_UNITS
 from rulray.models.design import spec_of, with_defaults
 from rulray.models.ensemble import Ensemble
 from rulray.models.model import TrainedModel
 from rulray.models.store import FORMAT, identified
+from rulray.models.weibull import AgeAndFacts
 from rulray.pipelines.lives import map_lives, survey_fleet
 from rulray.readers.layout import listed
 from rulray.readers.vibration import figures_among
@@ -91,6 +93,13 @@ class Recipe:
         lives, members = self.survey.lives, with_defaults(config)["members"]
         lives = lives[pd.Index(left_out).get_indexer(lives.unit) < 0]
         where = f"{self.fleet.name}, less the units that are held out," if len(left_out) else self.fleet.name
+        if self.columns.no_sensors:
+            lives = lives[lives.renewed | lives.aged]
+            if spec_of(config.model).windowed or adapt or not lives.failed.any():
+                raise RulrayError(
+                    f"{where} has no sensors, and so needs failures of known age and the default model. "
+                    "Check the notes of its import, and use `rulray train`."
+                )
         check_trainable(lives, where, bool(adapt) or spec_of(config.model).windowed)
         parts = {str(part): own for part, own in lives.groupby("component")}
         for part, own in parts.items():
@@ -103,7 +112,8 @@ class Recipe:
         if not scaler.columns.sensors:
             reasons = "; ".join(f"{sensor}: {reason}" for sensor, reason in list(dropped.items())[:5])
             raise RulrayError(
-                f"{self.fleet.name} has no sensor to learn from ({reasons}). Import it with sensors that vary."
+                f"{self.fleet.name} has no sensor to learn from ({reasons}). Import it with sensors that vary, "
+                "or import its work orders with --no-sensors."
             )
         scaler = adapt(scaler, sample) if adapt else scaler
         limits = scaler.fit_limits(sample).with_room(int(lives.failed.sum()), ENOUGH_FAILURES)
@@ -113,6 +123,9 @@ class Recipe:
         for part, own in parts.items():
             sensors = most_telling(sample.select(sample.component == part) if part else sample, scaler)
             task = Task.for_lives(config, own, tracker, covariates, sensors, cap)
+            if self.columns.no_sensors and covariates.facts and task.failures >= FEWEST_UNITS:
+                known, inputs = self.fleet.records(self.clock).facts, task.design.layout.names
+                task = replace(task, by_facts=AgeAndFacts.fit(own, known, covariates, inputs))
             tasks[part] = replace(task, notes={"dropped": dropped | unused})
         return tasks
 

@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 
 from rulray.core.errors import RulrayError, some
-from rulray.core.sheets import read_sheet
+from rulray.core.plain import plain
 from rulray.core.storage import Location
+from rulray.decisions.causes import with_causes
 from rulray.decisions.changes import compare, risk_within
 from rulray.decisions.costs import Costs
-from rulray.decisions.dates import with_dates
+from rulray.decisions.demand import Periods, demand
 from rulray.decisions.plan import plan_night
+from rulray.decisions.saved_plan import planned_for, read_plan
 from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.fleet.clock import Night
 from rulray.fleet.events import NO_EVENTS, Events
@@ -26,7 +28,7 @@ from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
 from rulray.pipelines.peers import with_levels
-from rulray.pipelines.publishing import memory_before
+from rulray.pipelines.publishing import memory_before, rows_before
 from rulray.pipelines.score import Scorer, for_scoring, score
 from rulray.pipelines.spectra import spectra
 from rulray.reports.fleet import BESIDE, FleetReport
@@ -38,14 +40,14 @@ from rulray.scoring.latest import Scored, ScoringOptions
 from rulray.scoring.scales import usual_horizon
 from rulray.scoring.stale import mark_stale
 
-PLANNED = ["action", "urgent", "service_in", "service_date"]
+PERIODS = 6  # of demand
 PROBED_UNITS, PROBED_SENSORS = 200, 40  # in the sensitivity analysis
 
 
 @dataclass(frozen=True)
 class ReportRequest:
     table: Location | None = None  # whose last night to compare with
-    plan: Location | None = None  # to show in place of one made with the default costs
+    plan: pd.DataFrame | None = None  # to show in place of one made with the default costs
     history: tuple[str, ...] = ()  # units that get one, however large the fleet
 
 
@@ -54,7 +56,6 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
     fleet = with_levels(model, for_scoring(model, fleet))
     assert fleet.night
     night, alarm = fleet.night.date, _alarm(model, request.table)
-    given = _read_plan(request.plan) if request.plan else None
     scored, run = score(Scorer(model, ScoringOptions()), fleet)
     rows = scored.to_pandas()
     if unknown := set(request.history).difference(rows.unit):
@@ -62,16 +63,18 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
             f"--history: {fleet.name} has no unit {some(sorted(unknown))}. It has {some(rows.unit)}."
         )
     changes = _changes(model, fleet, request.table, rows, alarm)
-    plan = with_dates(plan_night(rows, run, Costs()), rows, night) if given is None else given
+    given = request.plan
+    plan = planned_for(
+        rows, read_plan(plan_night(rows, run | {"date": str(night)}, Costs())) if given is None else given
+    )
+    needed = _demand(rows.assign(service_in=plan.due_in), run)
     rows = rows.assign(
         label=_labels(rows),
         risk=pd.Series(risk_within(rows, alarm.horizon)).where(rows.stopped_by.isna()),
         wanted=rows.unit.isin(request.history),
         stopped=rows.stopped_by.notna(),
     )
-    if request.plan and not _labels(plan).isin(rows.label).any():
-        raise RulrayError(f"{request.plan} names no unit of {fleet.name}. Give this fleet's plan.")
-    rows = rows.join(plan[PLANNED].set_index(_labels(plan)), "label")
+    rows = rows.join(plan.drop(columns="age"))
     order = ["stopped", "can_wait", "rul_low", "rul", "health", "label"]
     rows = rows.assign(can_wait=rows.urgent.ne(True)).sort_values(order, ignore_index=True)
     page = FleetReport(Location(fleet.name).name, model, night, rows, alarm)
@@ -90,10 +93,27 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
             model, fleet, told[told.alert | (told.risk >= alarm.threshold) | told.wanted], page.measures
         ),
         drifted=run["drift"]["drifted"][:20],
-        plan=request.plan.name if request.plan else None,
+        plan=None if given is None else given.attrs["name"].rpartition("/")[2],
+        demand=[
+            own | {name: page.measures.factor * own[name] for name in ("start", "end")} for own in needed
+        ],
         sensitivity=list((page.measures.factor * moved[moved > 0]).nlargest(15).items()),
     )
     return content, rows.unit.nunique()
+
+
+def _demand(rows: pd.DataFrame, run: dict[str, Any]) -> list[dict[str, Any]]:
+    """As far as the default plan reaches. There is none from a model that does not know the fleet's lives."""
+    period = float(f"{run['time_scale'] / 2 / PERIODS:.2g}")
+    with contextlib.suppress(RulrayError):
+        return list(
+            plain(
+                demand(rows, run, Periods(PERIODS * period, period), Costs(), 0.95)[0]
+                .round(2)
+                .to_dict("records")
+            )
+        )
+    return []
 
 
 def _labels(rows: pd.DataFrame) -> pd.Series:
@@ -133,7 +153,7 @@ def _changes(
 ) -> tuple[dt.date, pd.DataFrame] | None:
     """The night before, and what has changed since. With no table, that night is scored afresh."""
     assert fleet.night
-    since, memory = fleet.night.date - dt.timedelta(days=1), None
+    since, memory, earlier = fleet.night.date - dt.timedelta(days=1), None, None
     if table:
         since = max((night for night in tables.nights(table) if night <= since), default=since)
         memory = kept.to_pandas() if (kept := memory_before(table, fleet.night.date, alarm)) else None
@@ -148,24 +168,8 @@ def _changes(
     if memory is None:
         return None
     changes = compare(rows, memory, alarm.horizon, alarm.threshold)[0]
+    changes = with_causes(changes, rows, rows_before(table, since, changes) if table else earlier)
     was = memory.set_index(_labels(memory)).reindex(_labels(rows)).set_index(rows.index)
     ended = was.risk.notna() & (rows.stopped_by.notna() | (rows.age < was.age))
     changes = pd.concat([rows.loc[ended, tables.key_columns(rows)].assign(change="life_ended"), changes])
     return since, changes.assign(label=_labels(changes))
-
-
-def _read_plan(file: Location) -> pd.DataFrame:
-    try:
-        plan = read_sheet(file)
-        plan = plan.assign(
-            unit=plan["unit"],
-            action=plan["action"],
-            urgent=plan.reindex(columns=["urgent"]).urgent.astype("str").str.casefold() == "true",
-            service_in=pd.to_numeric(plan["service_in"]),
-            service_date=pd.to_datetime(plan.get("service_date"), format="ISO8601"),
-        )
-    except (KeyError, ValueError) as error:
-        raise RulrayError(
-            f"{file} is not a plan as `rulray plan` wrote it. Give that file, unchanged."
-        ) from error
-    return plan.drop_duplicates(tables.key_columns(plan))

@@ -24,6 +24,7 @@ from rulray.scoring.requirements import ongoing_limits, remarks_on_records
 from rulray.scoring.scales import time_scale, typical_life
 from rulray.scoring.stale import mark_stale
 from rulray.scoring.table import complete
+from rulray.scoring.unread import with_unread
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Scorer:
     model: TrainedModel
     options: ScoringOptions
     gpus: float = 0  # the share of one that each task reserves
+    unread: bool = True  # units that have only work orders get rows too
 
     @cached_property
     def placed(self) -> TrainedModel:
@@ -63,7 +65,11 @@ def _least_healthy(rows: pa.Table) -> list[str]:
 
 
 def _lifetimes(model: TrainedModel) -> dict[str, Any]:
-    return {"typical_life": typical_life(model), "lifetimes": model.training["lifetimes"]}
+    return {
+        "typical_life": typical_life(model),
+        "lifetimes": model.training.get("lifetimes"),
+        "failures": model.training["failures"],
+    }
 
 
 def conclude(
@@ -71,12 +77,13 @@ def conclude(
 ) -> tuple[pa.Table, dict[str, Any]]:
     """The complete rows, with what can be said only of the whole fleet."""
     model = scorer.model
-    rows = mark_stale(scored.rows, model.clock, fleet.night, scorer.options.stale_after)
     # An imported fleet's own orders were checked then, and may be for units that begin after this night.
     given = fleet.events if fleet.events_name != fleet.name else None
-    rows, unmatched = check_orders(
-        rows, given, fleet.events_name, whole=bool(fleet.night and fleet.night.latest)
-    )
+    whole = bool(fleet.night and fleet.night.latest)
+    rows, unmatched = check_orders(scored.rows, given, fleet.events_name, whole)
+    if scorer.unread:
+        rows = with_unread(rows, model, fleet.cutter(model.columns, model.clock), scorer.options)
+    rows = mark_stale(rows, model.clock, fleet.night, scorer.options.stale_after)
     if fleet.events is None and not fleet.run_to_failure:
         rows = mark_unordered(rows, model)
     if unmatched:
@@ -99,9 +106,8 @@ def conclude(
         "layout": to_record(fleet.layout),
         "limits": [str(limit) for limit in fleet.limits],
         "cap": model.cap,
-        "typical_life": typical_life(model),
         "time_scale": time_scale(model),
-        "lifetimes": model.training.get("lifetimes"),
+        **_lifetimes(model),
         **(
             {"components": {name: _lifetimes(model.of_part(name)) for name in model.parts}}
             if model.parts

@@ -44,7 +44,7 @@ FAILURE = {"failure", "failed", "failures", "failuretype", "failurecode"}
 RULS = {"rul", "truerul", "remaininglife", "remainingusefullife"}
 ACKNOWLEDGED = "acknowledged"
 CODES = {kind: kind for kind in ("failure", "repair", "maintenance", "retired", ACKNOWLEDGED)}
-CODES |= dict.fromkeys(("failed", "1", "true", "yes"), "failure")
+CODES |= dict.fromkeys(("failed", "1", "true", "yes"), "failure") | {"installed": "maintenance"}
 
 
 def read_events(location: Location, layout: Layout, alone: bool = True) -> pa.Table:

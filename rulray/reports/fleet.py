@@ -104,7 +104,7 @@ class FleetReport:
                 "service": int((rows.action == "service").sum()),
             },
             "sensors": [name[:200] for name in model.columns.sensors],
-            "hasAlerts": bool(model.normal),
+            "hasAlerts": bool(model.normal) and not model.columns.no_sensors,
             "levels": LEVELS.tolist(),
             "units": self.listed[1],
             "histories": {
@@ -206,7 +206,7 @@ class FleetReport:
         return {
             "since": Night(since).day,
             "counts": changes.change.value_counts().to_dict(),
-            "rows": list(zip(self._places(shown).tolist(), shown.change, *risks)),
+            "rows": list(zip(self._places(shown).tolist(), shown.change, *risks, shown.why.fillna(""))),
         }
 
 

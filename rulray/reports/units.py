@@ -151,6 +151,8 @@ class _Charts:
 
     def _telling(self, unit: int) -> list[int]:
         """The sensors to show: those to blame, those gone silent, and those that moved most."""
+        if self.model.columns.no_sensors:
+            return []
         blamed = self.found.sensors[unit][self.found.gain[unit] > 0].tolist()
         silent = np.flatnonzero(self.found.silent[unit]).tolist()
         moved = np.argsort(-np.abs(self.found.wear.moved[unit]))[: self.detail.sensors].tolist()

@@ -141,12 +141,12 @@ def score_readings(
         columns["mode_probability"] = pa.array(chances.max(1), mask=retired)
     if options.horizon is not None:
         columns["horizon"] = np.full(count, float(options.horizon))
-    if alerts := histories.alerts():
+    if alerts := None if model.columns.no_sensors else histories.alerts():
         running = pd.isna(lives.stopped_by[life]) | ~lives.current[life]
         columns |= alert_columns(model, alerts, running, bearing_faults(model, alerts, lives, readings))
     if alerts and not model.gives_rul:
         columns["top_sensors"] = columns["alert_sensors"].fill_null("")
-    elif options.explain or (not model.gives_rul and lives.current.all()):
+    elif not model.columns.no_sensors and (options.explain or (not model.gives_rul and lives.current.all())):
         columns |= health_columns(model, histories)
     return Scored(
         pa.table(columns), np.stack([np.nansum(faults.level, 0, float), (~np.isnan(faults.level)).sum(0)])

@@ -24,6 +24,12 @@ def _number(name: str) -> str:
     return re.sub(r"\D", "", _plain(name)) or _plain(name)
 
 
+def unlike(names: list[str], rows: pa.Table) -> list[str]:
+    """Those of `names` that cannot be another spelling of a unit in `rows`."""
+    known = set(map(_plain, rows["unit"].to_pylist())) if names else set()
+    return [name for name in names if _plain(name) not in known]
+
+
 def check_orders(
     rows: pa.Table, events: pa.Table | None, where: str, whole: bool
 ) -> tuple[pa.Table, list[str]]:

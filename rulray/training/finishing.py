@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rulray.models.age import AgeCurve, wears_out
-from rulray.models.basis import AGE, RATE, SENSORS
+from rulray.models.basis import AGE, FACTS, RATE, SENSORS
 from rulray.models.calibration import FEWEST_UNITS, Calibration
 from rulray.models.curve import EDGES, Curve, curve_of
 from rulray.models.ensemble import Ensemble, Estimator, NetworkEstimator
@@ -51,6 +51,13 @@ def finish(
         "held_out": {name: [] for name in ("truth", "rul", "low", "high")},
     }
     ensemble = task.bare()
+    if task.failures and ensemble.scaler.columns.no_sensors:
+        ensemble = _by_age(task, ensemble)
+        assert ensemble.age_curve
+        verdict = verdicts.without_sensors(
+            [fact.name for fact in task.by_facts.facts] if task.by_facts else []
+        )
+        return ensemble, record | {"verdict": verdict, "lifetimes": ensemble.age_curve.record(scale)}
     if not task.failures or not (checkpoint or task.uses_pretrained):
         return ensemble, record
     ensemble = replace(
@@ -72,6 +79,19 @@ def finish(
     if "pretrained" not in weights:
         ensemble = replace(ensemble, references=None, pretrained=None)
     return replace(ensemble, sway=sway_of(ensemble, task)), record
+
+
+def _by_age(task: Task, ensemble: Ensemble) -> Ensemble:
+    """A few failures that do not speak of wear give only a rate."""
+    lives, at_random = task.lives, task.failures < FEWEST_UNITS and not wears_out(task.lives)
+    return replace(
+        ensemble,
+        calibration=Calibration({"age": (1.0, 1.0)}, units=task.failures),
+        age_curve=AgeCurve.at_random(lives) if at_random else AgeCurve.of_lives(lives),
+        by_facts=task.by_facts,
+        fallback=FACTS if task.by_facts else RATE if at_random else AGE,
+        sway=np.zeros(1),
+    )
 
 
 def trees_for(task: Task) -> list[RiskTrees] | None:

@@ -21,7 +21,8 @@ def check_trainable(lives: pd.DataFrame, fleet: object, needs_network: bool) -> 
         )
     if lives.span[lives.failed].max() <= 0:
         raise RulrayError(
-            f"{fleet}: every failed life has a single reading. Check the unit and time columns."
+            f"{fleet}: every failed life has a single reading. Check the unit and time columns. "
+            "If each row is a whole life, give the file to `rulray lifetimes`."
         )
 
 

@@ -19,6 +19,7 @@ from rulray.models.calibration import FEWEST_UNITS
 from rulray.models.design import Design, spec_of, with_defaults
 from rulray.models.ensemble import Ensemble
 from rulray.models.layers import Network, Shape
+from rulray.models.weibull import AgeAndFacts
 from rulray.training.examples import MANY_FAILURES, Examples, Sampler, Shard
 
 FEWEST_FAILURES = 4  # for a network trained from scratch to add anything to the pretrained one
@@ -40,6 +41,7 @@ class Task:
     lives: pd.DataFrame  # a survey's, with their folds; none that is left out
     shards: tuple[Shard, ...] = ()
     normal: Normal | None = None
+    by_facts: AgeAndFacts | None = None  # for a fleet with no sensors
     base: tuple[Network, float] | None = (
         None  # whose weights it starts from, and how much longer lives are here
     )
@@ -120,7 +122,7 @@ class Task:
     @property
     def has_network(self) -> bool:
         worthwhile = self.failures >= FEWEST_FAILURES or self.base is not None or self.design.spec.windowed
-        return self.holds_out and worthwhile
+        return self.holds_out and worthwhile and not self.tracker.scaler.columns.no_sensors
 
     @property
     def uses_trees(self) -> bool:

@@ -55,6 +55,13 @@ def fallen_back(basis: str, figures: Figures = UNMEASURED, gain: Gain | None = N
     return _verdict(text, False, figures, gain)
 
 
+def without_sensors(facts: list[str]) -> dict[str, Any]:
+    basis = f"age, and {', '.join(facts)}" if facts else "age"
+    return _verdict(
+        f"There are no sensors, so this model goes by {basis}. `rulray lifetimes` shows the lives behind it."
+    )
+
+
 def rough(figures: Figures) -> dict[str, Any]:
     text = (
         f"{figures} With so few failures that is only a rough check, and a fault unlike these may come with less "

@@ -49,7 +49,7 @@ function stretches(values) {
 // A layer is {x, y} for a line, with `dots` for points; {x, low, y} for a band; {edges, y} for columns;
 // or {at, label} for a mark on the x axis. A null in `y` leaves a gap. A layer with `tip` says tip(index) of the
 // point under the pointer. The chart is drawn again whenever its width changes.
-function chart(layers, { xLabel = "", height = 190, yRange = [], xTicks, title = `Chart over ${xLabel}` } = {}) {
+function chart(layers, { xLabel = "", height = 190, yRange = [], xTicks, yTicks, title = `Chart over ${xLabel}` } = {}) {
   const svg = shape("svg", { height, role: "img", "aria-label": title });
   const tip = el("div", { class: "tip", hidden: "" }), cursor = shape("line", { class: "cursor" });
   const hide = () => { tip.hidden = true; cursor.remove(); };
@@ -57,7 +57,7 @@ function chart(layers, { xLabel = "", height = 190, yRange = [], xTicks, title =
   new ResizeObserver(([entry]) => {
     const width = entry.contentRect.width, top = 8, bottom = height - (xLabel ? 34 : 20);
     if (!width) return;
-    const ys = axis([...yRange, ...layers.flatMap((l) => [...(l.y || []), ...(l.low || [])])], height / 36);
+    const ys = axis([...yRange, ...layers.flatMap((l) => [...(l.y || []), ...(l.low || [])])], height / 36, yTicks);
     const left = 12 + 6.5 * Math.max(3, ...ys.ticks.map(([, words]) => words.length));
     const xs = axis(layers.flatMap((l) => l.x || l.edges || [l.at]), Math.max((width - left) / 70, 2), xTicks);
     const X = (v) => left + xs.share(v) * (width - left - 8), Y = (v) => bottom - ys.share(v) * (bottom - top);

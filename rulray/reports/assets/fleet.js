@@ -79,7 +79,8 @@ function changesCard() {
   if (!DATA.changes) return card("What changed", "There is no earlier night to compare with. To name one, write the report with --table and the RUL table.");
   const groups = Object.entries(CHANGES).filter(([kind]) => DATA.changes.counts[kind]).map(([kind, [title, words]]) => [
     el("p", {}, link({ only: kind, q: null, page: 1 }, {}, `${title}: ${number(DATA.changes.counts[kind])}`)),
-    el("ul", {}, changed(kind).slice(0, MOST_LINKS).map(([i, , was, now]) => el("li", {}, unitLink(i), `: ${words(i, was, now)}`)))]);
+    el("ul", {}, changed(kind).slice(0, MOST_LINKS).map(([i, kind, was, now, why]) =>
+      el("li", {}, unitLink(i), `: ${words(i, was, now)}`, why && kind !== "alert" && ` (${why})`)))]);
   const note = groups.length ? DATA.hasRul && `Risk is the chance of failing within ${lifeText(DATA.horizon)}.` : "No alert is new, no unit's risk rose sharply, and no unit's data went bad.";
   return fill(card(`What changed since ${weekdayText(DATA.changes.since * DAY)}`, note, groups), { id: "changes" }, []);
 }
@@ -105,6 +106,14 @@ function planCard() {
       ", but the workshop has no room. The plan spends its room where that saves most, which need not be on the most urgent."),
     el("div", { class: "calendar" }, cells),
     mondays.length > MOST_WEEKS && link({ only: "service", sort: "plan", q: null, page: 1 }, {}, "The later services are in the list.")), { id: "plan" }, []);
+}
+
+function demandCard() {
+  const figure = (value) => number(+value.toFixed(1));
+  const rows = DATA.demand.map((own) => [...(DATA.parts.length ? [own.component] : []), `${lifeNumber(own.start)} to ${lifeNumber(own.end)}`,
+    `${figure(own.failures)} (${own.failures_low} to ${own.failures_high})`, figure(own.services), number(own.stock)]);
+  return fill(card("Failures and spares", "If the plan is followed. Failures have their 90% range, and the spares are enough in 19 periods of 20.",
+    table([...(DATA.parts.length ? ["Part"] : []), `From now, in ${TIME.unit}`, "Failures", "Services", "Spares"], rows)), { id: "demand" }, []);
 }
 
 function modelCards(model) {
@@ -142,7 +151,7 @@ fill(MAIN, {}, [
       `failures that are expected within ${lifeText(DATA.horizon)} would be caught by replacing the ${number(DATA.catches[0])} riskiest`]
       : "age alone" in ERRORS && [number(ERRORS["this model"]), `${TIME.unit} of typical error, against ${number(ERRORS["age alone"])} from age alone`]]),
   el("div", { class: "split" },
-    el("div", { class: "stack" }, units.list, changesCard(), DATA.hasRul && planCard(),
+    el("div", { class: "stack" }, units.list, changesCard(), DATA.hasRul && planCard(), DATA.demand.length > 0 && demandCard(),
       COUNTS.stopped < COUNTS.rows && (DATA.hasRul ? card("Life left over the fleet", `${ROWS} that are running. The last column includes all that have more.`, histogram(DATA.spread, LIFE_UNIT))
         : card("Health over the fleet", "", histogram(DATA.spread, "percent")))),
     units.panel),

@@ -129,7 +129,7 @@ function listing({ id, key, title, names, text, columns, first, filter = () => n
     showPanel(state, selected);
   }
   addEventListener("hashchange", show);
-  panel.onkeydown = (event) => event.key === "Escape" && (NARROW.matches ? panel.querySelector(".back").click() : rowOf(now.selected)?.focus());
+  panel.addEventListener("keydown", (event) => event.key === "Escape" && (NARROW.matches ? panel.querySelector(".back").click() : rowOf(now.selected)?.focus()));
   const list = el("section", { class: "card list" }, el("div", { class: "heading" }, heading, clear), search,
     el("div", { class: "scroll" }, el("table", { id }, el("thead", {}, el("tr", {}, heads)), body)), el("div", { class: "pager" }, counter, turners));
   return { list, panel, show };

@@ -135,12 +135,14 @@ function historyCharts(history, stopped) {
   return [
     el("div", { class: "heading" }, el("h3", {}, history.rul ? `Life left as it looked at each reading, in ${LIFE_UNIT}` : ""), switcher),
     history.rul && lifeChart(),
-    el("h3", {}, `Health in its ${stopped ? "last" : "current"} life${history.health ? ", in percent" : ""}`), el("p", {}, healthWords(history, stopped)),
-    history.health && chart([{ x: own, y: history.health, colour: "good", tip: (n) => `${timeText(own[n])}: ${history.health[n]}%` }, onset],
-      { ...OVER_TIME, yRange: [0, 100], height: 120, title: "Health over time" }),
-    el("h3", {}, "Its sensors, in their own units"),
-    DATA.hasAlerts && el("p", {}, "Blue is what was measured, and green what was expected. Orange, below, is the smoothed difference."),
-    el("div", { class: "grid small" }, history.sensors.map(sensorChart)),
+    history.sensors.length > 0 && [
+      el("h3", {}, `Health in its ${stopped ? "last" : "current"} life${history.health ? ", in percent" : ""}`), el("p", {}, healthWords(history, stopped)),
+      history.health && chart([{ x: own, y: history.health, colour: "good", tip: (n) => `${timeText(own[n])}: ${history.health[n]}%` }, onset],
+        { ...OVER_TIME, yRange: [0, 100], height: 120, title: "Health over time" }),
+      el("h3", {}, "Its sensors, in their own units"),
+      DATA.hasAlerts && el("p", {}, "Blue is what was measured, and green what was expected. Orange, below, is the smoothed difference."),
+      el("div", { class: "grid small" }, history.sensors.map(sensorChart)),
+    ],
   ];
 }
 
