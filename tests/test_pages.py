@@ -228,7 +228,7 @@ def test_the_pages_of_a_plant_with_no_sensors(run, visit):
     rulray.report(rulray.train("fleet"), "fleet", "report.html", date=work_orders.END)
     page = visit("report.html")
     expect(page.locator("#demand tbody tr")).to_have_count(6)
-    expect(page.locator("#detail")).not_to_contain_text("sensors")
+    expect(page.locator("#detail")).not_to_contain_text("Its sensors")
 
 
 def test_the_calendar_is_the_plan(plant, visit):

@@ -65,7 +65,9 @@ def demand(
         means, variances = _moments(own, curve, edges, np.exp([0, -error, error]))
         shifts = (means[2] - means[1]) / 2
         failures, services, spares = means[0]
-        low, high = (_quantile(failures, variances[0] + shifts[0] ** 2, at) for at in (0.05, 0.95))
+        # Whole numbers cannot leave exactly 5% on each side, so they are those that come nearest.
+        spread = variances[0] + shifts[0] ** 2
+        low, high = _quantile(failures, spread, 0.05, -0.5), _quantile(failures, spread, 0.95, 0.5)
         columns = {
             **({"component": part} if part else {}),
             "period": np.arange(len(edges)) + 1,
@@ -148,16 +150,19 @@ def _renewals(curve: AgeCurve, horizon: float, factor: float) -> tuple[np.ndarra
     return np.append(0, times + times[1] / 2), np.append(0, each.cumsum())
 
 
-def _quantile(mean: np.ndarray, variance: np.ndarray, level: float) -> np.ndarray:
-    """Of a count: negative binomial, or binomial where it varies less than chance events would."""
+def _quantile(mean: np.ndarray, variance: np.ndarray, level: float, beyond: float = 0) -> np.ndarray:
+    """Of a count: negative binomial, or binomial where it varies less than chance events would.
+
+    The `level` must be reached this far `beyond` it.
+    """
     mean = np.maximum(mean, 1e-9)
     ratio = np.maximum(variance / mean, 1e-3)
     wide, narrow = np.maximum(ratio, 1 + 1e-6), np.minimum(ratio, 1 - 1e-6)
     low, high = np.full(len(mean), -1.0), np.ceil(mean + 20 * np.sqrt(mean * ratio) + 20)
     while (high - low > 1).any():
         count = np.maximum((low + high) // 2, 0)
-        trials = np.maximum(mean / (1 - narrow) - count, 1e-12)
-        below = special.betainc(mean / (wide - 1), count + 1, 1 / wide)
-        enough = np.where(ratio > 1, below, special.betainc(trials, count + 1, narrow)) >= level
+        trials = np.maximum(mean / (1 - narrow) - count - beyond, 1e-12)
+        below = special.betainc(mean / (wide - 1), count + 1 + beyond, 1 / wide)
+        enough = np.where(ratio > 1, below, special.betainc(trials, count + 1 + beyond, narrow)) >= level
         low, high = np.where(enough, low, count), np.where(enough, count, high)
     return high.astype(int)

@@ -190,7 +190,7 @@ def _noise(away: np.ndarray, lives: Lives) -> np.ndarray:
         np.nanquantile(changes, 0.75, 0) / 1.63,
         np.nanquantile(np.where(changes > 0, changes, np.nan), 0.1, 0),
     )
-    return np.nan_to_num(np.fmax(usual, small / 2), nan=1.0)
+    return np.where(small > 0, np.fmax(usual, small / 2), 1.0)
 
 
 @dataclass(frozen=True)
