@@ -24,7 +24,7 @@ available_node_types:
       # Both are given, so Ray makes no security group of its own, which would open port 22 to the world.
       SecurityGroupIds: &groups [sg-REPLACE]
       SubnetIds: &subnets [subnet-REPLACE]
-      ImageId: &image ami-REPLACE  # Ubuntu 24.04 with NVIDIA drivers, such as AWS's Deep Learning Base AMI
+      ImageId: &image ami-REPLACE  # Ubuntu 26.04, which has Python 3.14, with NVIDIA drivers
       IamInstanceProfile: {Name: rulray-head}
       MetadataOptions: &metadata {HttpTokens: required}
       BlockDeviceMappings: &disks

@@ -1,5 +1,8 @@
 """A GPU against the CPU, its captured step against the eager one, and training against the windowed recipe."""
 
+import io
+import subprocess
+import sys
 import tempfile
 import time
 
@@ -36,6 +39,27 @@ def against_the_cpu(given):
     print(
         f"test RMSE {rmse:.2f}; scores differ from the CPU's by at most {(there - here).abs().max():.1e} cycles"
     )
+
+
+def through_ray(given, folder):
+    """A night, a search, fine-tuning and a network over windows."""
+    readings, today = (fans.frame(given.data, kind, "FD001") for kind in ("train", "test"))
+    options, seconds = {"device": given.device, "steps": given.steps}, {}
+    today.to_parquet(f"{folder}/today.parquet")
+    model = fans.trained(readings, **options)
+    night = rulray.nightly(model, f"{folder}/today.parquet", f"{folder}/table", device=given.device)
+    print(f"the night differs from the CPU's by at most {(night.rul - model.predict(today).rul).abs().max():.1e}")
+    fans.trained(readings, None, model, device=given.device, steps=100)
+    fans.trained(readings, device=given.device, model="lstm", steps=100)
+    tuned = rulray.tune(readings, None, True, fans.SETTINGS, trials=given.trials, cap=fans.CAP, **options)
+    trials = pd.read_parquet(io.BytesIO(tuned.files["trials.parquet"]))
+    seconds["a search"] = trials.elapsed.max() / len(trials)
+    readings.to_parquet(f"{folder}/past.parquet")
+    steps, began = round(trials.trained_share.mean() * model.training["history"][-1]["steps"]), time.monotonic()
+    call = f"rulray.train('{folder}/past.parquet', None, True, steps={steps}, device='{given.device}')"
+    subprocess.run([sys.executable, "-c", f"import rulray; {call}"], check=True)
+    seconds["a process for each, as long on average"] = time.monotonic() - began
+    print("trials a minute:", {name: round(60 / own, 1) for name, own in seconds.items()})
 
 
 def one_step(task, device):
@@ -77,6 +101,7 @@ def main():
     parser.add_argument("--device", default="gpu", choices=("gpu", "cpu"))
     parser.add_argument("--units", type=int, default=100_000)
     parser.add_argument("--steps", type=int, help="of the model that is compared with the CPU")
+    parser.add_argument("--trials", type=int, default=32)
     given = parser.parse_args()
     device = "cuda" if given.device == "gpu" else "cpu"
     with tempfile.TemporaryDirectory() as folder, connect():
@@ -84,6 +109,7 @@ def main():
         one_step(task_of(given.data, f"{folder}/small", 100), device)
         large = task_of(given.data, f"{folder}/large", given.units, epochs=2)
         rows_a_second(large, f"{folder}/large/logs", device)
+        through_ray(given, folder)
 
 
 if __name__ == "__main__":
