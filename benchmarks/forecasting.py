@@ -6,6 +6,7 @@ python -m benchmarks.forecasting DATA_DIR [PART ...]
 from __future__ import annotations
 
 import argparse
+import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -14,13 +15,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import rulray
+from rulray.engine.cluster import off_ray
 from rulray.fleet.source import open_fleet
 from rulray.forecasting.crossing import Threshold, time_until
 from rulray.forecasting.grid import Grid, Series
 from rulray.forecasting.inputs import open_input
-from rulray.forecasting.outlook import AFRESH, AS_SAVED, TUNED, Request, look_ahead
+from rulray.forecasting.outlook import Request, look_ahead
 from rulray.forecasting.saved import Base
-from rulray.forecasting.settings import METHODS, ForecastSettings
+from rulray.forecasting.settings import CLASSICAL, METHODS, ForecastSettings
 from rulray.readers.layout import Layout
 
 # The horizon, and how many steps before the end each test period ends.
@@ -63,7 +66,7 @@ def rolling(data: Path, names: list[str]) -> None:
     with ProcessPoolExecutor(2) as pool:
         for name in names:
             series, (horizon, ends) = load(data, name), ORIGINS[name]
-            for method in ("auto", *METHODS):
+            for method in ("auto", *METHODS[1:-1]):
                 errors = np.array(
                     list(pool.map(partial(holdout, series, ForecastSettings(horizon, method)), ends))
                 )
@@ -113,36 +116,83 @@ def ratios(life: np.ndarray, limit: Threshold, share: float) -> np.ndarray:
     seen = int(share * end)
     request = Request(ForecastSettings(2000).towards_limit())
     outlook = look_ahead(Series(life[:seen], Grid("number", 1.0, seen)), request)
-    return time_until(outlook, limit)[0] / (end - seen)
+    return time_until(outlook, limit)[0][:3] / (end - seen)
+
+
+def sensors(data: Path) -> dict[str, tuple[pd.Series, int, int]]:
+    """Each with its horizon and its season."""
+    power = pd.read_parquet(data / "series/household-power.parquet").set_index("time").global_active_power
+    oil = (
+        pd.read_parquet(data / "series/transformers.parquet")
+        .query("unit == 'transformer1'")
+        .set_index("time")
+        .OT
+    )
+    turbines = pd.read_parquet(data / "fleets/turbines/readings.parquet").set_index("time")
+    gear = turbines.Gear_Bear_Temp_Avg[turbines.unit == turbines.unit.iloc[0]].asfreq("D")
+    return {
+        "household power, hourly": (power, 24, 24),
+        "household power, daily": (power.resample("D").mean(), 7, 7),
+        "transformer oil, hourly": (oil, 48, 24),
+        "gear bearing, daily": (gear, 14, 7),
+    }
+
+
+def pretrained(data: Path) -> None:
+    """From 24 origins in the last 30% of each series, with up to 1,000 readings each."""
+    ways = {
+        "auto": {},
+        "chronos": {"method": "chronos", "model": "amazon/chronos-bolt-tiny"},
+        "blend": {"among": CLASSICAL},
+    }
+    row("series", *(f"{way}: {figure}" for way in ways for figure in ("RMSE", "covers", "seconds")))
+    for name, (values, horizon, season) in sensors(data).items():
+        read = np.flatnonzero(values.notna()[:-horizon])
+        ends = read[np.linspace(0.7 * len(read), len(read) - 1, 24).astype(int)] + 1
+        past = pd.concat(
+            values.iloc[max(end - 1000, 0) : end].rename("y").reset_index().assign(unit=n)
+            for n, end in enumerate(ends)
+        )
+        true, cells = values.to_numpy()[ends[:, None] + np.arange(horizon)].ravel(), []
+        repeated = (
+            values.interpolate().to_numpy()[ends[:, None] - season + np.arange(horizon) % season].ravel()
+        )
+        for options in ways.values():
+            with off_ray():
+                rulray.forecast(past[:100], horizon=horizon, **options)  # loads what it needs
+                began = time.monotonic()
+                said = rulray.forecast(past, horizon=horizon, **options)
+            inside = ((said.forecast_low <= true) & (true <= said.forecast_high)).sum() / np.isfinite(
+                true
+            ).sum()
+            ratio = (np.nanmean((said.forecast - true) ** 2) / np.nanmean((repeated - true) ** 2)) ** 0.5
+            cells += [f"{ratio:.3f}", inside, time.monotonic() - began]
+        row(name, *cells)
 
 
 def transfer(data: Path) -> None:
-    """The base learns sunspots up to 1899. Errors and times cover every cut of the backtest."""
-    sunspots = load(data, "monthly-sunspots")
-    settings = ForecastSettings(12, "lstm", hidden=100, lags=12, log=False, difference=True)
-    early = replace(sunspots, values=sunspots.values[: (1900 - 1749) * 12])
-    network = look_ahead(early, Request(settings)).path.network
+    """The base learns the household's daily power up to 2009. Errors and times cover every cut of the backtest."""
+    power, grid = sensors(data)["household power, daily"][0], Grid("local", 86_400e6)
+    settings = ForecastSettings(7, "lstm", lags=14, season=7)
+    network = look_ahead(Series(power[:"2009"].to_numpy(float), grid), Request(settings)).path.network
     assert network is not None
-    targets = {
-        "sunspots 1964-1983": replace(sunspots, values=sunspots.values[-240:]),
-        "airline passengers": load(data, "airline-passengers"),
-        "shampoo": load(data, "shampoo"),
-    }
-    row("target", "base RMSE", "fine-tuned RMSE", "afresh RMSE", "fine-tuned CPU s", "afresh CPU s")
-    for name, series in targets.items():
-        tests = look_ahead(series, Request(settings, Base(network))).backtests
-        rmses = [tests[way].rmse if way in tests else np.nan for way in (AS_SAVED, TUNED, AFRESH)]
-        row(name, *rmses, tests[TUNED].seconds, tests[AFRESH].seconds)
+    row("", "RMSE", "CPU s")
+    for way, errors in look_ahead(
+        Series(power["2010":].to_numpy(float), grid), Request(settings, Base(network))
+    ).backtests.items():
+        row(way, f"{errors.rmse:.3f}", errors.seconds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds series/ and fleets/")
-    parser.add_argument("parts", nargs="*", default=[*ORIGINS, "limits", "transfer"], help="default: all")
+    parser.add_argument(
+        "parts", nargs="*", default=[*ORIGINS, "pretrained", "limits", "transfer"], help="default: all"
+    )
     arguments = parser.parse_args()
     if names := [name for name in ORIGINS if name in arguments.parts]:
         rolling(arguments.data, names)
-    for part in (limits, transfer):
+    for part in (pretrained, limits, transfer):
         if part.__name__ in arguments.parts:
             part(arguments.data)
 

@@ -48,14 +48,19 @@ def through_ray(given, folder):
     today.to_parquet(f"{folder}/today.parquet")
     model = fans.trained(readings, **options)
     night = rulray.nightly(model, f"{folder}/today.parquet", f"{folder}/table", device=given.device)
-    print(f"the night differs from the CPU's by at most {(night.rul - model.predict(today).rul).abs().max():.1e}")
+    print(
+        f"the night differs from the CPU's by at most {(night.rul - model.predict(today).rul).abs().max():.1e}"
+    )
     fans.trained(readings, None, model, device=given.device, steps=100)
     fans.trained(readings, device=given.device, model="lstm", steps=100)
     tuned = rulray.tune(readings, None, True, fans.SETTINGS, trials=given.trials, cap=fans.CAP, **options)
     trials = pd.read_parquet(io.BytesIO(tuned.files["trials.parquet"]))
     seconds["a search"] = trials.elapsed.max() / len(trials)
     readings.to_parquet(f"{folder}/past.parquet")
-    steps, began = round(trials.trained_share.mean() * model.training["history"][-1]["steps"]), time.monotonic()
+    steps, began = (
+        round(trials.trained_share.mean() * model.training["history"][-1]["steps"]),
+        time.monotonic(),
+    )
     call = f"rulray.train('{folder}/past.parquet', None, True, steps={steps}, device='{given.device}')"
     subprocess.run([sys.executable, "-c", f"import rulray; {call}"], check=True)
     seconds["a process for each, as long on average"] = time.monotonic() - began

@@ -128,9 +128,13 @@ def forecast(series: Data, output: Place | None = None, *, horizon: int, **optio
         }
 
     events, date = options.pop("events", None), as_date(options.pop("date", None))
+    options["at_usual"], device = (
+        importing.names_in(options.pop("settings", None) or ()),
+        options.pop("device", "auto"),
+    )
     settings = ForecastSettings(horizon=horizon, **taken(ForecastSettings))
     job = pipeline.ForecastJob(
-        os.fspath(output) if output else None, settings, date, **taken(pipeline.ForecastJob)
+        os.fspath(output) if output else None, settings, date, device=device, **taken(pipeline.ForecastJob)
     )
     with scratch_folder(None) as scratch:
         fleet = open_readings(series, events, layout_from(options), scratch, date)

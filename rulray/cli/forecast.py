@@ -10,7 +10,7 @@ import typer
 import rulray
 from rulray.cli import options
 from rulray.core.errors import RulrayError
-from rulray.forecasting.settings import CHOICES, CLASSICAL
+from rulray.forecasting.settings import CHOICES
 
 
 def _flag(panel: str, text: str, *names: str, **more: Any) -> Any:
@@ -28,7 +28,14 @@ def forecast(
     resample: Annotated[str | None, typer.Option(help="Average to this step, e.g. 1h or month.")] = None,
     season: Annotated[int | None, typer.Option(help="Steps in a season; 1 for none. Default: found.")] = None,
     log: Annotated[bool | None, typer.Option(help="Model the logarithm. Default: found.")] = None,
-    among: Annotated[str, typer.Option(help="The methods that auto tries.")] = ",".join(CLASSICAL),
+    among: Annotated[str | None, typer.Option(help="Methods for auto to try and blend: A,B.")] = None,
+    settings: Annotated[
+        str | None, typer.Option(help="Forecast it at the usual values of these: A,B.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="For chronos: its name on Hugging Face, or a folder.")
+    ] = None,
+    device: options.Device = "auto",
     backtest: Annotated[bool, _flag("Checking", "Measure errors at earlier points.", "--backtest")] = False,
     holdout: Annotated[
         bool, _flag("Checking", "Hide the last steps, and forecast those.", "--holdout")
@@ -78,7 +85,8 @@ def forecast(
         seasonal_order=_orders(seasonal_order), difference=difference, hidden=hidden, lags=lags, strategy=strategy,
         epochs=epochs, events=events, date=date, sensor=sensor, only=only, resample=resample, backtest=backtest,
         holdout=holdout, diagnose=diagnose, plot=plot, threshold=threshold, direction=direction, table=table,
-        save=save, base=base, unfreeze=unfreeze, keep_head=keep_head, address=address, **reading,
+        save=save, base=base, unfreeze=unfreeze, keep_head=keep_head, address=address, settings=settings,
+        model=model, device=device, **reading,
     ).attrs  # fmt: skip
     options.answer(told["run"], told["text"], as_json)
 

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import fsspec
 import pyarrow as pa
@@ -21,7 +21,7 @@ from rulray.core.errors import RulrayError
 DRAFT = ".rulray-draft"
 UPLOAD_BYTES, READ_AHEAD = 64 << 20, 16 << 20
 CLIENTS = ("botocore", "azure", "gcsfs", "google", "aiohttp")  # packages whose errors are the storage's
-Content: TypeAlias = "bytes | pa.Buffer"
+type Content = bytes | pa.Buffer
 
 
 class MissingError(RulrayError):

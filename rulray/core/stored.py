@@ -6,14 +6,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from rulray.core.errors import RulrayError
 
-T = TypeVar("T")
 Record = dict[str, Any]
 Array = Annotated[
     np.ndarray,
@@ -29,7 +28,7 @@ def to_record(value: Any, kind: type | None = None) -> Record:
     return dict(json.loads(json.dumps(fields, default=lambda number: number.tolist())))
 
 
-def from_record(kind: type[T], record: Any) -> T:
+def from_record[T](kind: type[T], record: Any) -> T:
     """Raises KeyError, TypeError or ValueError if `record` does not describe a `kind`."""
     value: T = _adapter(kind).validate_python(record)
     return value

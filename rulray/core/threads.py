@@ -9,12 +9,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
 
 import pyarrow as pa
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 MOST = 4  # each holds a batch in memory, and Python's share of the work does not run side by side
 _alone = contextvars.ContextVar("alone", default=False)
 
@@ -34,7 +31,7 @@ def thread_count() -> int:
     return 1 if _alone.get() else min(pa.cpu_count(), MOST)
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """As `map`. A lone item runs in the caller's thread, so that its own batches may use the cores."""
     threads, items = thread_count(), iter(items)
     first = list(islice(items, min(threads, 2)))

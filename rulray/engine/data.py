@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +19,11 @@ from rulray.engine.resources import Workers, wait_for
 from rulray.engine.tasks import each_in_turn
 from rulray.fleet.rows import join_rows, split_by_unit
 
-Result = TypeVar("Result")
 Read = Callable[[], pa.Table]
 SHUFFLE_BYTES = 256 << 20  # of rows, for one task of the shuffle
 
 
-def map_rows(
+def map_rows[Result](
     reads: Sequence[Read], function: Callable[[pa.Table], Result], gpus: float = 0
 ) -> Iterator[Result]:
     """`function` of the rows of each read that has any.
@@ -39,13 +38,13 @@ def map_rows(
     return _results(_dataset(reads), apply, 0)
 
 
-def map_items(function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+def map_items[Result](function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
     """As `map_rows`, for a function that does its own reading."""
     reads = [partial(pa.table, {"item": [pickle.dumps(item)]}) for item in items]
     return map_rows(reads, lambda rows: function(pickle.loads(rows["item"][0].as_py())))
 
 
-def map_buckets(
+def map_buckets[Result](
     reads: Sequence[Read], function: Callable[[int, pa.Table], Result], buckets: int, gpus: float = 0
 ) -> Iterator[Result]:
     """As `map_rows`, for the number and the rows of each bucket of whole units, even an empty one."""
@@ -65,7 +64,7 @@ def map_buckets(
     return _results(_dataset(reads).repartition(blocks, keys=["bucket"]), apply, gpus)
 
 
-def _of_rows(function: Callable[[pa.Table], Result], rows: pa.Table) -> Iterator[Result]:
+def _of_rows[Result](function: Callable[[pa.Table], Result], rows: pa.Table) -> Iterator[Result]:
     if rows.num_rows:
         yield function(rows)
 
@@ -87,7 +86,7 @@ def _packed(read: Read, buckets: int) -> pa.Table:
     return pa.table({"bucket": np.arange(buckets), "rows": streams})
 
 
-def _of_buckets(function: Callable[[int, pa.Table], Result], packed: pa.Table) -> Iterator[Result]:
+def _of_buckets[Result](function: Callable[[int, pa.Table], Result], packed: pa.Table) -> Iterator[Result]:
     def of_bucket(bucket: int) -> Result:
         streams = (packed["rows"][index] for index in np.flatnonzero(packed["bucket"].to_numpy() == bucket))
         return function(
@@ -97,7 +96,9 @@ def _of_buckets(function: Callable[[int, pa.Table], Result], packed: pa.Table) -
     return in_threads(of_bucket, sorted(pc.unique(packed["bucket"]).to_pylist()) if packed.num_rows else ())
 
 
-def _results(rows: Any, apply: Callable[[pa.Table], Iterator[Result]], gpus: float) -> Iterator[Result]:
+def _results[Result](
+    rows: Any, apply: Callable[[pa.Table], Iterator[Result]], gpus: float
+) -> Iterator[Result]:
     import ray
 
     wait_for(Workers())

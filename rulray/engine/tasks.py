@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from rulray.engine.cluster import connected, off_ray, users_errors
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def run_each(function: Callable[[Item], Result], items: Sequence[Item], gpus: float = 0) -> list[Result]:
+def run_each[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], gpus: float = 0
+) -> list[Result]:
     return list(each_in_turn(function, items, gpus))
 
 
-def each_in_turn(
+def each_in_turn[Result](
     function: Callable[[Any], Result], items: Sequence[Any], gpus: float = 0
 ) -> Iterator[Result]:
     """`function` of each item, in order. Ray runs a task again if its worker dies, so it must be safe to repeat."""
@@ -34,6 +33,6 @@ def each_in_turn(
             yield ray.get(pending.popleft())
 
 
-def _run(function: Callable[[Item], Result], item: Item) -> Result:
+def _run[Item, Result](function: Callable[[Item], Result], item: Item) -> Result:
     with off_ray():  # a task that waited for others while it holds a CPU could wait for ever
         return function(item)

@@ -117,7 +117,7 @@ class Cutter:
         readings = Tidying(life, time, row, np.zeros(len(row), bool), values)
         readings.merge_repeats()
         if self.clock.resample:
-            readings.resample(self.clock.slot(readings.time), self.columns.categories)
+            readings.resample(self.clock.slot(readings.time), self.clock.step, self.columns.categories)
 
         for curve in self.columns.curves:
             readings.add_changes(curve)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rulray.fleet.angles import is_angle, unwrapped
 from rulray.fleet.curves import change_names, changes
 from rulray.readers.arrays import point_names
 
@@ -53,21 +54,27 @@ class Tidying:
             self.columns[name] = np.where(disputed, np.nan, low)
         self._collapse(starts)
 
-    def resample(self, slot: np.ndarray, categories: tuple[str, ...]) -> None:
-        """One reading a step: the mean, or a category's last value, at the time of the step's last row."""
+    def resample(self, slot: np.ndarray, step: float, categories: tuple[str, ...]) -> None:
+        """One reading a step: the mean, or a category's last value, at the time of the step's last row.
+
+        A life's last step may be unfinished, so its mean is that of the whole step's time up to its last row.
+        """
         new = self._groups(slot)
         if new.all():
             return
-        starts = np.flatnonzero(new)
+        starts, group = np.flatnonzero(new), np.cumsum(new) - 1
+        end = np.searchsorted(self.life, self.life, "right") - 1
+        lent = np.flatnonzero((group < group[end]) & (self.time > self.time[end] - step * (1 - 1e-9)))
+        rows, groups = np.append(self.row, self.row[lent]), np.append(group, group[end[lent]])
         for name, column in self.columns.items():
-            values = column[self.row]
+            values = column[self.row if name in categories else rows]
             present = ~np.isnan(values)
             if name in categories:
                 latest = np.maximum.reduceat(np.where(present, np.arange(len(values)), -1), starts)
                 self.columns[name] = np.where(latest < 0, np.nan, values[latest])
             else:
-                count = np.add.reduceat(present, starts, dtype=float)
-                total = np.add.reduceat(np.where(present, values, 0), starts)
+                values = unwrapped(values, groups) if is_angle(name) else values
+                count, total = np.bincount(groups, present), np.bincount(groups, np.where(present, values, 0))
                 self.columns[name] = total / np.where(count > 0, count, np.nan)
         self.conflict = np.logical_or.reduceat(self.conflict, starts)
         self._collapse(starts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from rulray.readers.events import ACKNOWLEDGED
 from rulray.readers.facts import AGE_AT_START, read_alarms, read_unit_facts
 from rulray.readers.layout import Layout
 
-Source: TypeAlias = pd.DataFrame | str | os.PathLike[str] | None
+type Source = pd.DataFrame | str | os.PathLike[str] | None
 
 
 def plain_names(names: pd.Series) -> pd.Series:

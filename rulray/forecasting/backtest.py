@@ -63,7 +63,7 @@ def backtest(values: np.ndarray, settings: ForecastSettings, base: Base | None =
     if len(values) < FEWEST_STEPS:
         raise UnfitError(f"a backtest needs {FEWEST_STEPS} steps of history, and there are {len(values)}.")
     cuts, steps = origins(len(values), settings.horizon)
-    settings, paths = replace(settings, horizon=steps), []
+    settings, paths = replace(settings, horizon=steps, year=None), []
     if settings.method in NETWORKS:
         _load_torch()
     start = time.process_time()

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from scipy import special
 
 from rulray.core.errors import RulrayError
 from rulray.fleet.clock import Clock, Night
 from rulray.fleet.source import Fleet
 from rulray.forecasting.outlook import Projection
 from rulray.forecasting.units import UnitSeries
+from rulray.models.curve import LEVELS
+from rulray.scoring.quantiles import quantile_columns
 
 EARLY_STEPS = 5
 CONFIRMING = 3  # readings in a row past the limit leave no doubt
@@ -45,17 +48,22 @@ def steps_until(now: float, path: np.ndarray, limit: float) -> float:
 
 
 def time_until(outlook: Projection, limit: Threshold) -> tuple[np.ndarray, float]:
-    """From the last step to the limit: the forecast, the soonest and the latest [3]; and to the horizon."""
+    """From the last step to the limit: the forecast, the soonest, the latest and LEVELS; and to the horizon."""
     sign, path, grid = 1 if limit.direction == "above" else -1, outlook.path, outlook.grid
     bar, read = sign * limit.value, sign * outlook.history[np.isfinite(outlook.history)]
     near, far = (path.high, path.low)[::sign]
-    steps = np.zeros(3)
+    steps = np.zeros(3 + len(LEVELS))
     if (read[-CONFIRMING:] < bar).any():
         # The last reading may be noise, so only the soonest time starts from it whatever the forecast says.
-        steps[1] = steps_until(read[-1], sign * near, bar)
-        for place, each in ((0, sign * path.forecast), (2, sign * far)):
-            steps[place] = steps_until(min(read[-1], 2 * each[0] - each[:2][-1]), each, bar)
-        steps = np.array([steps[0], steps.min(), steps.max()])
+        z = special.ndtri(1 - LEVELS)[:, None] / special.ndtri(0.95)
+        curves = path.forecast + np.abs(z) * (np.where(z > 0, near, far) - path.forecast)
+        curves = curves if path.curves is None else np.split(path.curves, 2)[sign < 0]
+        for place, each in enumerate(sign * np.vstack([path.forecast, near, far, curves])):
+            steps[place] = steps_until(
+                read[-1] if place == 1 else min(read[-1], 2 * each[0] - each[:2][-1]), each, bar
+            )
+        steps[1:3] = steps[:3].min(), steps[:3].max()
+        steps[3:] = np.maximum.accumulate(steps[3:])
     whole = np.arange(len(near) + 1)
     times = grid.times(whole) - grid.last if grid.shifts else whole * grid.step
     return np.interp(steps, whole, times, right=np.inf), times[-1]
@@ -71,14 +79,14 @@ def rul_rows(units: Sequence[UnitSeries], limit: Threshold, clock: Clock, source
     length, length_name = (
         (clock.unit, clock.unit_name) if source.manifest else (usual.step, replace(usual, shifts=()).name)
     )
-    ruls, caps = np.full((len(units), 3), np.nan), np.full(len(units), np.nan)
+    ruls, caps = np.full((len(units), 3 + len(LEVELS)), np.nan), np.full(len(units), np.nan)
     for row, unit in enumerate(units):
         if unit.outlook is None:
             continue
         times, horizon = time_until(unit.outlook, limit)
         elapsed = unit.last_seen - unit.outlook.grid.last  # since the sensor's last step
         ruls[row], caps[row] = np.maximum(0, times - elapsed) / length, max(0, horizon - elapsed) / length
-    rul, low, high = np.minimum(ruls, caps[:, None]).T
+    rul, low, high, *curve = np.minimum(ruls, caps[:, None]).T
     crossed = f"already {limit.direction} {limit.value:g}"
     rows = pa.table(
         {
@@ -87,6 +95,7 @@ def rul_rows(units: Sequence[UnitSeries], limit: Threshold, clock: Clock, source
             "rul": rul,
             "rul_low": low,
             "rul_high": high,
+            **quantile_columns(np.transpose(curve)),
             "at_least": np.isinf(ruls[:, 0]),
             "status": [unit.status for unit in units],
             "detail": [unit.detail or (crossed if left == 0 else "") for unit, left in zip(units, high)],

@@ -21,6 +21,7 @@ ZONES = (
     *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Halifax", "Santiago")),
     *("Australia/Sydney", "Australia/Adelaide", "Asia/Jerusalem"),
 )
+UNFINISHED = 0.85  # of a step's usual number of readings; a last one with fewer is left out
 MAX_HISTORY = 20_000  # steps; earlier readings are not used
 
 
@@ -54,6 +55,12 @@ class Grid:
             return tuple(sorted({int(days.max()), int(days.sum())} - {1}))
         lengths = [12 / self.months] if self.months else [days * DAY / self.step for days in (1, 7, 365, 364)]
         return tuple(int(length) for length in lengths if length > 1 and length % 1 == 0)[:3]
+
+    @property
+    def year(self) -> tuple[float, float] | None:
+        """The share of its year at which the last step lies, and that of a step."""
+        step = self.step * (len(self.shifts) / sum(self.shifts) if self.shifts else 1)
+        return None if self.kind == "number" else (self.last / MONTH / 12 % 1, step / MONTH / 12)
 
     def times(self, steps: np.ndarray) -> np.ndarray:
         """The times that lie whole `steps` after the last."""
@@ -89,6 +96,7 @@ class Grid:
 class Series:
     values: np.ndarray  # [steps], NaN where nothing was read; the first and the last are readings
     grid: Grid
+    turn: float | None = None  # for a direction, where its scale begins: 0 or -180
 
 
 def parse_step(text: str, kind: str) -> Grid:
@@ -111,6 +119,14 @@ def to_series(
     slots, grid = _place(time, kind, resample, zone)
     if zone and not (grid.months or grid.shifts or grid.step % DAY == 0 or _likely_zone(time)):
         slots, grid = _place(time, kind, resample, None)  # round the clock, the repeated hour is a step too
+    if (
+        resample
+        and slots[-1] - slots[0] > 2
+        and (slots == slots[-1]).sum() < UNFINISHED * np.median(np.unique(slots, return_counts=True)[1])
+    ):
+        whole = slots < slots[-1]
+        grid = replace(grid, last=float(grid.times(np.array([slots[whole][-1] - slots[-1]]))[0]))
+        slots, values = slots[whole], values[whole]
     # Across a gap longer than all the readings together, a model would learn only the line that fills it.
     breaks = slots[1:-1][np.diff(slots[:-1]) > max(len(slots), 10)]
     recent = slots >= max([slots[-1] - MAX_HISTORY + 1, *breaks])

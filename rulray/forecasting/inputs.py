@@ -53,7 +53,9 @@ class Input:
         return cutter.cut(join_rows(reader.read(batch) for batch in self.source.batches))
 
 
-def open_input(source: Fleet, sensor: str | None, resample: str | None, only: str | None) -> Input:
+def open_input(
+    source: Fleet, sensor: str | None, resample: str | None, only: str | None, settings: tuple[str, ...] = ()
+) -> Input:
     first, running, categories = None, None, tuple[str, ...]()
     if source.manifest:
         clock, stored = source.manifest.clock, source.manifest.columns
@@ -76,6 +78,11 @@ def open_input(source: Fleet, sensor: str | None, resample: str | None, only: st
     if chosen is None:
         problem = f"has no sensor {sensor}" if sensor else "has several sensors"
         raise RulrayError(f"{source.name} {problem}. Choose one of {some(names, 8)} with --sensor.")
+    given = tuple(find(names, name) or "" for name in settings)
+    if "" in given or chosen in given:
+        raise RulrayError(
+            f"--settings takes other columns of numbers than {chosen}. {source.name} has {some(names, 8)}."
+        )
     grid = (
         parse_step(resample, clock.kind)
         if resample
@@ -84,7 +91,7 @@ def open_input(source: Fleet, sensor: str | None, resample: str | None, only: st
         else None
     )
     extraction = Extraction(chosen, clock, grid, source.layout.timezone, only)
-    return Input(source, Columns((chosen,), (), running, categories), extraction, first)
+    return Input(source, Columns((chosen,), given, running, categories), extraction, first)
 
 
 def _first_log(source: Fleet) -> Log:

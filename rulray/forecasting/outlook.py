@@ -49,26 +49,35 @@ class Projection:
         return self.grid.times(np.arange(1, len(self.path.forecast) + 1))
 
 
-def look_ahead(series: Series, request: Request) -> Projection:
-    settings, values, grid, actual = request.settings, series.values, series.grid, None
+def known_part(series: Series, request: Request) -> np.ndarray:
+    return series.values[: -request.settings.horizon] if request.holdout else series.values
+
+
+def look_ahead(series: Series, request: Request, path: Path | None = None) -> Projection:
+    """A `path` may have been worked out already, in a batch."""
+    settings, values, grid, actual = request.settings, known_part(series, request), series.grid, None
     if request.holdout:
-        need(values, settings.horizon + 2, f"holding out {settings.horizon} steps")
-        values, actual = values[: -settings.horizon], values[-settings.horizon :]
+        need(series.values, settings.horizon + 2, f"holding out {settings.horizon} steps")
+        actual = series.values[-settings.horizon :]
         grid = replace(grid, last=float(grid.times(np.array([-settings.horizon]))[0]))
-    settings = replace(settings, season=settings.season or _season(values, grid, settings))
+    if not settings.season:
+        settings = replace(
+            settings, season=_season(values, grid, settings), calendar=grid.seasons, year=grid.year
+        )
+    settings = replace(settings, method=settings.methods[0]) if len(settings.methods) == 1 else settings
     backtests = {}
     if settings.method == "auto":
         backtests = _contest(
-            values, {method: (replace(settings, method=method), None) for method in settings.among}
+            values, {method: (replace(settings, method=method), None) for method in settings.methods}
         )
         path = _blend(values, settings, backtests)
     else:
-        path = run_method(values, settings, request.base, actual)
+        path = run_method(values, settings, request.base, actual, path)
         if request.base and settings.epochs != 0:
             backtests = _contest(values, _transfers(settings, request.base))
         elif request.backtest:
             backtests = {settings.method: backtest(values, settings, request.base)}
-    season = settings.season or 1
+    season, path = settings.season or 1, path.within_reason(values, series.turn)
     holdout = None if actual is None else measure(values, actual, [path], season)
     return Projection(values, grid, path, season, backtests, actual, holdout)
 
@@ -105,7 +114,7 @@ def _blend(values: np.ndarray, settings: ForecastSettings, backtests: dict[str, 
     With too little history for a backtest, the first of the methods that can be fitted.
     """
     paths, errors, failures = list[Path](), list[float](), []
-    for method in backtests or settings.among:
+    for method in backtests or settings.methods:
         error = backtests[method].rmse + 1e-300 if backtests else np.nan
         if paths and not (errors[0] / error) ** 4 >= LEAST_WEIGHT:
             break

@@ -11,8 +11,12 @@ from scipy import stats
 from rulray.core.errors import RulrayError
 from rulray.forecasting.saved import SavedNetwork
 from rulray.forecasting.settings import NETWORKS, ForecastSettings
+from rulray.models.curve import LEVELS
 
 LEVEL = 0.9
+BOTH_TAILS = np.append(
+    1 - LEVELS, LEVELS
+)  # the quantiles that reach a limit above, and below, with those chances
 FEWEST_ERRORS = 5  # behind the spread at one step ahead or more
 RECENT_ERRORS = 12
 SHORT_HISTORY = 24  # steps, in which a pattern may be chance
@@ -33,10 +37,25 @@ class Path:
     settings: ForecastSettings  # with every choice made, so that a refit need not search again
     fitted: np.ndarray | None = None  # [history] each value as forecast one step before it, or NaN
     network: SavedNetwork | None = None
+    curves: np.ndarray | None = None  # [BOTH_TAILS, horizon] quantiles, from a method that has them
 
     def mapped(self, undo: Callable[[np.ndarray], np.ndarray]) -> Path:
         """Through an increasing function, which keeps a quantile a quantile."""
-        return replace(self, forecast=undo(self.forecast), low=undo(self.low), high=undo(self.high))
+        curves = None if self.curves is None else np.array([undo(curve) for curve in self.curves])
+        return replace(
+            self, forecast=undo(self.forecast), low=undo(self.low), high=undo(self.high), curves=curves
+        )
+
+    def within_reason(self, history: np.ndarray, turn: float | None) -> Path:
+        """A counter does not fall, a count does not go below 0, and a direction stays within one `turn` on."""
+        read = history[np.isfinite(history)]
+        if turn is not None:
+            return self.mapped(lambda values: values - 360 * ((self.forecast - turn) // 360))
+        if len(read) >= RECENT_ERRORS and (np.diff(read) >= 0).all() and read[-1] > read[0]:
+            return self.mapped(lambda values: np.maximum.accumulate(np.maximum(values, read[-1])))
+        # One that is only now at its lowest may be on its way down.
+        settled = (read == 0).sum() >= 3 or (read.argmin() < 0.8 * len(read) and not (read % 1).any())
+        return self.mapped(lambda values: np.maximum(values, 0)) if read.min() >= 0 and settled else self
 
 
 def interval(forecast: np.ndarray, spread: np.ndarray, errors: int) -> tuple[np.ndarray, np.ndarray]:

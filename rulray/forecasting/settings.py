@@ -8,7 +8,7 @@ from rulray.core.errors import RulrayError
 
 CLASSICAL = ("naive", "seasonal-naive", "moving-average", "exponential", "arima")
 NETWORKS = ("mlp", "lstm")
-METHODS = (*CLASSICAL, "wear", *NETWORKS)
+METHODS = ("smoothers", *CLASSICAL, "wear", *NETWORKS, "chronos")
 MAX_HORIZON = 10_000
 CHOICES = {
     "method": ("auto", *METHODS),
@@ -35,6 +35,7 @@ USED_BY = {
     **dict.fromkeys(["order", "seasonal_order"], ("arima",)),
     **dict.fromkeys(["log"], ("exponential", "arima", *NETWORKS)),
     **dict.fromkeys(["difference", "hidden", "lags", "strategy", "epochs"], NETWORKS),
+    "model": ("chronos",),
 }
 
 
@@ -44,8 +45,10 @@ class ForecastSettings:
 
     horizon: int
     method: str = "auto"
-    among: tuple[str, ...] = CLASSICAL  # the methods that `auto` tries
+    among: tuple[str, ...] = ()  # methods for `auto` to try, in place of its smoothers
     season: int | None = None  # 1 is no season
+    calendar: tuple[int, ...] = ()  # the steps in a day, a week and a year, unless the season was given
+    year: tuple[float, float] | None = None  # the share of its year at which the history ends, and a step's
     log: bool | None = None
     seed: int = 0
     despike: bool = False
@@ -68,6 +71,9 @@ class ForecastSettings:
     strategy: str | None = None
     epochs: int | None = None
 
+    model: str | None = None
+    device: str = "cpu"
+
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
@@ -75,7 +81,7 @@ class ForecastSettings:
         for name, (low, high) in RANGES.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise RulrayError(f"{_flag(name)} cannot be {value}. Give a number from {low} to {high:,}.")
-        if not self.among or not set(self.among) <= set(METHODS):
+        if not set(self.among) <= set(METHODS):
             raise RulrayError(f"--among takes some of {','.join(METHODS)}.")
         for name, most in (("order", (24, 2, 24)), ("seasonal_order", (3, 1, 3))):
             order = getattr(self, name)
@@ -88,11 +94,15 @@ class ForecastSettings:
 
     @property
     def methods(self) -> tuple[str, ...]:
-        return self.among if self.method == "auto" else (self.method,)
+        if self.method != "auto":
+            return (self.method,)
+        return self.among or (
+            CLASSICAL if any(getattr(self, name) is not None for name in USED_BY) else ("smoothers",)
+        )
 
     def towards_limit(self) -> ForecastSettings:
         """A backtest cannot see that wear will speed up, so `auto` means `wear` unless flags ask for others."""
-        free = self.methods == CLASSICAL and all(getattr(self, name) is None for name in USED_BY)
+        free = self.method == "auto" and not self.among and self.methods != CLASSICAL
         return replace(self, method="wear" if free else self.method, despike=True)
 
     def refuse_unused(self) -> None:

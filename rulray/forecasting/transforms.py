@@ -102,6 +102,17 @@ def without_spikes(values: np.ndarray, season: int) -> np.ndarray:
     return np.where(np.abs(values - expected) > SPIKE * usual, expected, values)
 
 
+def without_stairs(values: np.ndarray) -> np.ndarray:
+    """Wear that is logged in coarse steps is known exactly only where it reaches the next, so those are joined."""
+    at = np.flatnonzero(np.diff(values)) + 1
+    rises = np.diff(values)[at - 1]
+    if not 2 <= len(at) < len(values) / 2 or not np.allclose(rises, rises[0]):
+        return values
+    steps, pace = np.arange(len(values)), (len(at) - 1) / (at[-1] - at[0])
+    outside = (pace * (steps - steps.clip(at[0], at[-1]))).clip(-1, 1)
+    return np.asarray(np.interp(steps, at, values[at]) + rises[0] * outside)
+
+
 def _smooth_cycle(levels: np.ndarray, season: int) -> np.ndarray:
     """[season] the first harmonics, fitted beside a straight trend."""
     position = np.arange(len(levels))

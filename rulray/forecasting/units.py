@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rulray.core.errors import RulrayError
 from rulray.features.limits import DEAD_AFTER
+from rulray.fleet.angles import is_angle, unwrapped
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
+from rulray.forecasting.chronos import chronos_paths
 from rulray.forecasting.grid import Grid, Series, to_series
-from rulray.forecasting.outlook import Projection, Request, look_ahead
-from rulray.forecasting.path import UnfitError
+from rulray.forecasting.methods import cleaned
+from rulray.forecasting.outlook import Projection, Request, known_part, look_ahead
+from rulray.forecasting.path import Path, UnfitError
 
 CONFLICT = "conflicting_rows"
 
@@ -40,10 +43,11 @@ class Extraction:
     resample: Grid | None = None
     zone: str | None = None
     only: str | None = None  # one unit's name
+    at_usual: Callable[[Lives], np.ndarray] | None = None  # the sensor's values at the usual settings
 
     def __call__(self, lives: Lives) -> list[UnitSeries]:
         lives = lives.select(lives.current & (lives.unit == self.only) if self.only else lives.current)
-        values = lives.values([self.sensor])[0]
+        values = self.at_usual(lives) if self.at_usual else lives.values([self.sensor])[0]
         return [self._series(lives, life, values) for life in range(len(lives))]
 
     def _series(self, lives: Lives, life: int, values: np.ndarray) -> UnitSeries:
@@ -56,8 +60,10 @@ class Extraction:
             )
         if self.clock.idle_after is not None:  # nothing wears while the unit stands still
             time = time[-1] - (lives.age[span][-1] - lives.age[span]) * self.clock.step
+        own = unwrapped(values[span], np.zeros(len(time), int)) if is_angle(self.sensor) else values[span]
+        turn = -180.0 * (values[span] < 0).any() if (np.abs(own - values[span]) > 1).any() else None
         try:
-            series = to_series(time, values[span], self.clock.kind, self.resample, self.zone)
+            series = replace(to_series(time, own, self.clock.kind, self.resample, self.zone), turn=turn)
         except UnfitError as error:
             return unit if conflict.any() else replace(unit, status="short_history", detail=str(error))
         if time[-1] >= series.grid.times(np.array([DEAD_AFTER]))[0] and unit.status == "ok":
@@ -80,13 +86,18 @@ def forecast_alone(request: Request, unit: UnitSeries, source: str) -> UnitSerie
 
 
 def forecast_units(request: Request, units: Sequence[UnitSeries]) -> list[UnitSeries]:
-    return [_forecast(request, unit) for unit in units]
+    ready: dict[int, Path] = {}
+    if request.settings.method == "chronos":
+        known = {n: known_part(unit.series, request) for n, unit in enumerate(units) if unit.series}
+        histories = {n: cleaned(own, request.settings) for n, own in known.items() if len(own) > 1}
+        ready = dict(zip(histories, chronos_paths(list(histories.values()), request.settings)))
+    return [_forecast(request, unit, ready.get(n)) for n, unit in enumerate(units)]
 
 
-def _forecast(request: Request, unit: UnitSeries) -> UnitSeries:
+def _forecast(request: Request, unit: UnitSeries, path: Path | None = None) -> UnitSeries:
     if unit.series is None:
         return unit
     try:
-        return replace(unit, outlook=look_ahead(unit.series, request))
+        return replace(unit, outlook=look_ahead(unit.series, request, path))
     except UnfitError as error:
         return replace(unit, status="no_forecast", detail=str(error))

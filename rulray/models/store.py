@@ -9,7 +9,6 @@ import hashlib
 import json
 import re
 from dataclasses import replace
-from typing import TypeVar
 
 import safetensors.torch
 import torch
@@ -28,7 +27,6 @@ DESCRIPTION = "model.json"
 WEIGHTS = r"weights-[0-9a-f]{12}\.safetensors"
 SEARCH_FILES = ("best.toml", "trials.parquet", "search.html")
 FORMAT = Format("model", (dict, dict))  # earlier ones are not migrated: the package `legacy` answers for them
-AnyModel = TypeVar("AnyModel", bound=TrainedModel)
 
 
 def claim(folder: Location) -> None:
@@ -88,12 +86,12 @@ def _opened(record: Record, tensors: dict[str, Tensor]) -> TrainedModel:
     return replace(model(record, "network/"), parts=parts)
 
 
-def identified(model: AnyModel) -> AnyModel:
+def identified[AnyModel: TrainedModel](model: AnyModel) -> AnyModel:
     """With the id that saving it would give."""
     return replace(model, id=_contents(model)[0]["id"])
 
 
-def save(model: AnyModel, folder: Location) -> AnyModel:
+def save[AnyModel: TrainedModel](model: AnyModel, folder: Location) -> AnyModel:
     """Returns the model with its id. Until model.json is replaced, the folder opens as the earlier model."""
     claim(folder)
     files = dict(model.files)

@@ -6,17 +6,18 @@ import datetime as dt
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
-from rulray.engine.cluster import ON_RAY_FROM, connect
+from rulray.engine.cluster import ON_RAY_FROM, connect, off_ray
+from rulray.engine.resources import uses_gpu
 from rulray.engine.tasks import run_each
 from rulray.fleet.source import Fleet
-from rulray.forecasting import output, saved, summary
+from rulray.forecasting import chronos, output, saved, summary
 from rulray.forecasting.crossing import Threshold, rul_rows
 from rulray.forecasting.diagnosis import diagnose
 from rulray.forecasting.grid import filled
@@ -24,13 +25,16 @@ from rulray.forecasting.inputs import Input, open_input
 from rulray.forecasting.outlook import Request
 from rulray.forecasting.settings import NETWORKS, ForecastSettings
 from rulray.forecasting.units import UnitSeries, forecast_alone, forecast_units
-from rulray.pipelines.lives import map_lives
+from rulray.pipelines.lives import map_lives, survey_fleet
 from rulray.pipelines.publishing import publish
 from rulray.scoring import table as rul_table
+from rulray.training.normal import at_usual_settings
 
 TASKS = 256  # fits differ in length, so many small tasks keep the workers evenly busy
-QUICK_METHODS = ("naive", "seasonal-naive", "moving-average", "wear")
-QUICK_UNITS = 200  # a quick method has done as many before Ray would have started
+# The units that a method has done before Ray would have started; for the others, one.
+QUICK_UNITS = dict.fromkeys(("smoothers", "naive", "seasonal-naive", "moving-average", "wear"), 1000) | {
+    "chronos": 5000
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class ForecastJob:
     date: dt.date | None = None
     sensor: str | None = None
     only: str | None = None
+    at_usual: tuple[str, ...] = ()  # the flag --settings
     resample: str | None = None
     backtest: bool = False
     holdout: bool = False
@@ -55,6 +60,7 @@ class ForecastJob:
     unfreeze: bool = False
     keep_head: bool = False
     address: str | None = None
+    device: str = "auto"
 
     @property
     def table_location(self) -> Location | None:
@@ -70,7 +76,12 @@ def forecast(
     request = _request(job)
     limit = None if job.threshold is None else Threshold(job.threshold, job.direction)
     _claim_outputs(job)
-    given = open_input(fleet, job.sensor, job.resample, job.only)
+    given = open_input(fleet, job.sensor, job.resample, job.only, job.at_usual)
+    if job.at_usual:
+        sample = survey_fleet(given.source, given.columns, given.extraction.clock).sample
+        given = replace(
+            given, extraction=replace(given.extraction, at_usual=at_usual_settings(sample, given.columns))
+        )
     for note in given.notes:
         say(note)
     units = sorted(_outlooks(job, given, request, say), key=lambda unit: (len(unit.unit), unit.unit))
@@ -162,18 +173,23 @@ def _outlooks(
         if not units:
             problem = f"no unit {job.only}. Check --only" if job.only else "no readings by then. Check --date"
             raise RulrayError(f"{given.source.name} has {problem}.")
-        if len(units) == 1:
-            return [forecast_alone(request, units[0], given.source.name)]
-        if job.save or job.diagnose:
+        if len(units) > 1 and (job.save or job.diagnose):
             raise RulrayError(
                 f"--save and --diagnose take one series, and there are {len(units):,}. Choose with --only."
             )
+        pretrained, gpu = request.settings.method == "chronos", False
+        quick = len(units) <= min(QUICK_UNITS.get(method, 1) for method in request.settings.methods)
+        stack.enter_context(off_ray() if len(units) == 1 else connect(job.address, needed=not quick))
+        if pretrained and (gpu := uses_gpu(job.device)):
+            request = replace(request, settings=replace(request.settings, device="cuda"))
+        if len(units) == 1:
+            return [forecast_alone(request, units[0], given.source.name)]
         say(f"Forecasting {given.extraction.sensor} for {len(units):,} units")
-        quick = request.settings.method in QUICK_METHODS and len(units) <= QUICK_UNITS
-        stack.enter_context(connect(job.address, needed=not quick))
-        size = -(-len(units) // TASKS)
+        size = max(-(-len(units) // TASKS), chronos.AT_ONCE * pretrained)
         tasks = [units[start : start + size] for start in range(0, len(units), size)]
-        return [unit for done in run_each(partial(forecast_units, request), tasks) for unit in done]
+        return [
+            unit for done in run_each(partial(forecast_units, request), tasks, float(gpu)) for unit in done
+        ]
 
 
 def _publish(job: ForecastJob, units: list[UnitSeries], given: Input, limit: Threshold) -> summary.Summary:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,11 +23,10 @@ from rulray.fleet.source import Fleet
 from rulray.readers.layout import Layout
 from rulray.readers.logs import read_units
 
-Result = TypeVar("Result")
 ReadPieces = Callable[[Sequence[Piece]], pa.Table]
 
 
-def map_units(
+def map_units[Result](
     fleet: Fleet, read: ReadPieces, function: Callable[[pa.Table], Result], gpus: float = 0
 ) -> Iterator[Result]:
     """`function` of tables of whole units. Rows move between workers only if a unit is in two batches of files."""
@@ -55,7 +53,7 @@ def _units(layout: Layout, pieces: list[Piece]) -> pa.Array:
     )
 
 
-def map_lives(
+def map_lives[Result](
     fleet: Fleet, columns: Columns, clock: Clock, function: Callable[[Lives], Result], gpus: float = 0
 ) -> Iterator[Result]:
     """`function` of each batch of lives. Fails at the end if the fleet is empty or lacks one of the columns."""
@@ -67,7 +65,7 @@ def map_lives(
     check_found(fleet, columns, found, any_units)
 
 
-def _on_lives(
+def _on_lives[Result](
     cutter: Cutter, function: Callable[[Lives], Result], rows: pa.Table
 ) -> tuple[list[str], list[Result]]:
     lives = cutter.cut(rows)

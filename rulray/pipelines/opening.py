@@ -9,7 +9,7 @@ import secrets
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -28,10 +28,10 @@ from rulray.readers.layout import OPTIONS, Layout
 from rulray.readers.logs import DAY, read_frame
 
 ORDERS_STEP = "step of the work orders' log"  # settled for a fleet that has no sensors
-Place: TypeAlias = "str | os.PathLike[str]"
-Data: TypeAlias = "pd.DataFrame | Place"
-Limits: TypeAlias = "str | Sequence[str] | None"
-Day: TypeAlias = "dt.date | str | None"
+type Place = str | os.PathLike[str]
+type Data = pd.DataFrame | Place
+type Limits = str | Sequence[str] | None
+type Day = dt.date | str | None
 
 
 def as_date(date: Day) -> dt.date | None:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +34,7 @@ from rulray.readers.text import parse_text
 if TYPE_CHECKING:
     import pandas as pd
 
-Orders: TypeAlias = "pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]"
+type Orders = pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 USUAL = {
     "event": {"event", "eventtype", "type", "kind", "worktype", "ordertype"},
     "component": {"component", "comp"},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,10 +14,11 @@ from rulray.features import watch
 from rulray.features.lanes import compiled
 from rulray.features.normal import Normal, terms_of
 from rulray.features.peers import Panel
+from rulray.features.scaling import fit_scaler
 from rulray.features.state import Tracker
 from rulray.fleet.clock import DAY, Clock
 from rulray.fleet.lives import Lives
-from rulray.fleet.rows import stable_hash
+from rulray.fleet.rows import Columns, stable_hash
 
 FALSE_ALARMS = 0.5  # a unit-year
 MOST_VALUES, MOST_READINGS, FEWEST_UNITS = 6_000_000, 200_000, 4  # of the sample
@@ -131,6 +132,20 @@ def _fit(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
         threshold *= 1.03
     scales = np.array([[each.noise, *each.scales()] for each in (together, alone)])
     return replace(normal, scales=scales, threshold=float(threshold))
+
+
+def at_usual_settings(sample: Lives, columns: Columns) -> Callable[[Lives], np.ndarray]:
+    """A function that gives the first sensor's values as they would be at the `sample`'s mean settings."""
+    conditions, values = fit_scaler(sample, columns)[0].conditions, sample.values(columns.sensors).T
+    terms = terms_of(conditions, sample.values(columns.settings)).T
+    weights = _regress(terms, values, sample.life, np.arange(len(values)) * FOLDS // len(values))[0][:, 0]
+    usual = np.nanmean(terms, 0)
+
+    def adjusted(lives: Lives) -> np.ndarray:
+        away = terms_of(conditions, lives.values(columns.settings)).T - usual
+        return np.asarray(lives.values(columns.sensors)[0] - away[:, : len(weights)] @ weights)
+
+    return adjusted
 
 
 def _stretch(lives: Lives) -> np.ndarray:

@@ -22,7 +22,7 @@ def noise(count, seed=0):
 def rul(values, limit, side="above", horizon=300, **flags):
     """The forecast, the soonest and the latest."""
     request = Request(ForecastSettings(horizon, **flags).towards_limit())
-    return time_until(look_ahead(Series(values, Grid("number", 1.0)), request), Threshold(limit, side))[0]
+    return time_until(look_ahead(Series(values, Grid("number", 1.0)), request), Threshold(limit, side))[0][:3]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
