@@ -182,3 +182,20 @@ def test_the_threshold_is_chosen_on_the_earlier_dates_alone():
     assert (suggested["threshold"], suggested["judged_on"][0]) == (0.3, "2025-02-20")
     assert [suggested["policies"]["alarms"][key] for key in ("failures", "services")] == [5, 5]
     assert "did not hold up" in result["verdict"]
+
+
+def test_the_saving_is_also_given_against_the_services_that_were_really_done(run):
+    """A is serviced after 10 days and runs on; B fails after 20, unless an alarm has it serviced after 15."""
+    for day in range(0, 35, 5):
+        units = ["A", "B"][: 1 + (day < 20)]
+        night(
+            day,
+            unit=units,
+            risk=[0, 0.9 * (day == 15)][: len(units)],
+            age=[day - 10 * (day > 10), day][: len(units)],
+        )
+    save(orders(("A", 10, "maintenance"), ("B", 20, "failure")), "events.csv")
+    found = run("audit table --events events.csv --threshold 0.5")
+    ours, theirs = (found["cost"]["policies"][name]["time_run"] for name in ("alarms", "run_to_failure"))
+    assert found["cost"]["saving"]["as_recorded"]["share"] == pytest.approx(1 - (2 / ours) / (11 / theirs))
+    assert "less than what was really done" in found["verdict"].split(" and ")[0]

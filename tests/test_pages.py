@@ -127,7 +127,12 @@ def plant(model, tmp_path_factory):
 
 def test_the_report_gives_the_tables_dates_and_says_what_they_count(plant, visit):
     page, table = visit(plant.page), plant.table
-    assert names(page) == table[table.stopped_by.isna()].sort_values(["rul_low", "rul"]).index[:15].tolist()
+    risks = [float(re.sub(r"[^\d.]", "", cell)) for cell in page.locator("#units td.risk").all_inner_texts()]
+    urgent = plant.plan.urgent.sum()
+    assert (
+        risks[urgent:] == sorted(risks[urgent:], reverse=True)
+        and table.rul[names(page)].median() < table.rul.median()
+    )
     expect(page.locator(".lead").first).to_contain_text("30 Jun 2026. Life left counts only days of running")
     unit = table.query("status == 'ok' and onset.notna() and failure_date_high.notna() and rul > 2").index[0]
     row, said = table.loc[unit], visit(plant.page, f"#unit={unit}").locator("#detail")
@@ -239,7 +244,7 @@ def test_the_calendar_is_the_plan(plant, visit):
     assert [(int(day[0].split()[1]), set(day[1:])) for day in days] == [(at.day, on) for at, on in expected]
     page.locator("#plan a").last.click()
     expect(page.locator("#detail h2")).to_have_text(days[-1][-1])
-    page.get_by_role("link", name="due").click()
+    page.locator("#plan").get_by_role("link", name="due").click()
     assert set(names(page)) == set(plant.plan.query("action == 'no_room'").unit)
 
 
@@ -289,6 +294,44 @@ def test_the_keyboard_works_the_list(plant, visit):
     page.get_by_role("searchbox").fill("p-021")
     page.keyboard.press("Enter")
     expect(title).to_have_text("P-021")
+
+
+def test_enter_moves_into_the_panel_where_the_keys_work(plant, visit):
+    page = visit(plant.page)
+    row, panel = page.locator("#units tbody tr").nth(1), page.locator("#detail")
+    row.press("Enter")
+    expect(panel).to_be_focused()
+    page.keyboard.press("PageDown")
+    page.wait_for_function("() => document.querySelector('#detail').scrollTop > 0")
+    page.keyboard.press("Escape")
+    expect(row).to_be_focused()
+    row.press("Enter"), page.keyboard.press("Tab")
+    expect(panel).not_to_be_focused()
+
+
+def test_the_panel_follows_the_search_which_finds_the_plans_words(plant, visit):
+    page, plan = visit(plant.page, "#unit=P-002"), plant.plan
+    page.get_by_role("searchbox").fill("no room")
+    assert set(names(page)) == set(plan.unit[plan.action == "no_room"])
+    expect(page.locator("#detail h2")).to_have_text(names(page)[0])
+    expect(page.locator("#plan .loud").first).to_contain_text(f"{names(page)[0]} has no room, at a risk of")
+
+
+def test_the_sheet_has_all_that_needs_action_in_black_whatever_is_open(plant, visit):
+    page, plan = visit(plant.page, "#unit=P-010&q=p-01"), plant.plan
+    page.emulate_media(media="print", color_scheme="dark")
+    assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 2
+    printed = page.locator("body").inner_text()
+    for words in (
+        *plan.unit[plan.action.isin(["service", "no_room", "check"])],
+        "30 Jun 2026",
+        "What changed",
+        "dead sensor",
+    ):
+        assert words in printed
+    assert "Its sensors" not in printed
+    expect(page.locator("#sheet p").first).to_have_css("color", "rgb(0, 0, 0)")
+    page.emulate_media(media="screen")
 
 
 def test_a_phone_shows_whole_rows_and_a_way_back_and_a_double_click_opens_one_unit(plant, visit):
@@ -486,6 +529,8 @@ def test_the_backtest_page_looks_up_what_was_said_before_each_failure(run, visit
         "1",
         "80%",
     ]
+    page.reload()
+    expect(page.locator("#detail h2")).to_have_text("P-11")
 
 
 def test_each_part_has_its_own_row_and_history(run, visit):

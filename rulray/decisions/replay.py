@@ -7,6 +7,7 @@ One that is censored before its service costs nothing, and counts for as long as
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rulray.decisions.costs import Costs
 from rulray.models.age import AgeCurve
 
 RIVALS = ("run_to_failure", "fixed_interval")
+AS_RECORDED = "as_recorded"  # what the plant really did, if it serviced any unit
 FOLDS = 5
 GROUPS, DRAWS = 100, 2000  # of the bootstrap, which draws groups of whole units
 
@@ -94,6 +96,21 @@ class Replay:
             "cost_rate": cost / time if time else np.nan,
         }
 
+    @cached_property
+    def renewed(self) -> np.ndarray:
+        """Which lives a recorded service ended: they did not fail, and their part went on to another."""
+        unit = self.frame.unit.to_numpy()[np.unique(self.life, return_index=True)[1]]
+        return (
+            ~self.failed
+            & pd.DataFrame({"unit": unit, "part": self.part}).duplicated(keep="last").to_numpy()
+            & ("ending" in self.frame)
+        )
+
+    def beside_records(self, service: np.ndarray, which: np.ndarray) -> tuple[float, float]:
+        """The cost and the time run, with the recorded services still done unless the policy came first."""
+        outcome, kept = self.outcome(service, which), which & self.renewed & (service >= self.length)
+        return outcome["cost"] + self.costs.service * kept.sum(), outcome["time_run"]
+
     def compare(self, ages: np.ndarray, **ours: np.ndarray) -> dict[str, Any]:
         """Each policy's outcome, and the share of each rival's cost that the first of `ours` saves."""
         services, judged = (
@@ -108,6 +125,13 @@ class Replay:
                 parts = pd.DataFrame(self.outcome(services[name], self.group == group) for group in groups)
                 rates[name] = weights @ parts.cost.to_numpy() / (weights @ parts.time_run.to_numpy())
             saved = {name: _estimate(1 - rates[judged] / rates[name], len(groups)) for name in RIVALS}
+            if self.renewed.any():
+                own = [
+                    [self.beside_records(each, self.group == group) for group in groups]
+                    for each in (services[judged], services[RIVALS[0]])
+                ]
+                with_ours, recorded = (np.divide(*(weights @ np.array(each)).T) for each in own)
+                saved = {AS_RECORDED: _estimate(1 - with_ours / recorded, len(groups))} | saved
         return {
             "costs": vars(self.costs),
             "interval": float(np.median(ages)),
@@ -144,13 +168,16 @@ def saving_in_words(policy: str, compared: dict[str, Any]) -> str:
     saving = compared["saving"]
     if not compared["policies"][compared["policy"]]["time_run"]:
         return f"{policy} would have serviced every unit at once, so it is of no use here."
-    parts, rivals = [], dict(zip(RIVALS, ("running to failure", "a fixed interval")))
+    parts, rivals = (
+        [],
+        dict(zip((*RIVALS, AS_RECORDED), ("running to failure", "a fixed interval", "what was really done"))),
+    )
     # Where no fixed interval pays, the best one is to run to failure.
-    for name in RIVALS[: 1 if saving["fixed_interval"] == saving["run_to_failure"] else 2]:
+    for name in [name for name in saving if name != RIVALS[1] or saving[name] != saving[RIVALS[0]]]:
         share, low, high = saving[name].values()
         if np.isfinite(share):
             amount = f"{abs(share):.0%} {'less' if share > 0 else 'more'} than"
-            sure = "" if low > 0 or high < 0 else " (within chance)"
+            sure = "" if low > 0 or high < 0 else " (which could be luck)"
             parts.append(
                 f"the same as {rivals[name]}" if abs(share) < 0.005 else f"{amount} {rivals[name]}{sure}"
             )

@@ -83,6 +83,7 @@ def _scope(followed: FollowUp) -> dict[str, Any]:
         "nights": rows.night.nunique(),
         "units": rows.unit.nunique(),
         "rul_unit": followed.clock.unit_name,
+        "counts_only_running": followed.clock.has_dates and followed.clock.busy < 1,
     }
 
 

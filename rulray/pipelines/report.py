@@ -75,8 +75,15 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
         stopped=rows.stopped_by.notna(),
     )
     rows = rows.join(plan.drop(columns="age"))
-    order = ["stopped", "can_wait", "rul_low", "rul", "health", "label"]
-    rows = rows.assign(can_wait=rows.urgent.ne(True)).sort_values(order, ignore_index=True)
+    # A unit that has long been silent has most likely been taken out, whatever its last readings said.
+    order = {
+        "can_wait": rows.urgent.ne(True),
+        "silent": rows.status.str.contains("stale"),
+        "safe": -rows.risk.round(4),
+    }
+    rows = rows.assign(**order).sort_values(
+        ["stopped", *order, "rul_low", "rul", "health", "label"], ignore_index=True
+    )
     page = FleetReport(Location(fleet.name).name, model, night, rows, alarm)
 
     told, detail = page.told

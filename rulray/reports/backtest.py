@@ -16,4 +16,4 @@ def backtest_page(title: str, result: dict[str, Any]) -> bytes:
         failure | {"said": [[said[name] for name in SAID] for said in failure["said"]]}
         for failure in result.get("each_failure", ())
     ]
-    return render("backtest.js", title, plain(result | {"each_failure": failures}))
+    return render("backtest.js", title, plain(result | {"each_failure": failures}), ["list.js"])

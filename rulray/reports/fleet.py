@@ -118,7 +118,10 @@ class FleetReport:
             "catches": self._catches(running),
         }
         return render(
-            "fleet.js", f"{self.name}: remaining life", data | facts, ["time.js", "list.js", "unit.js"]
+            "fleet.js",
+            f"{self.name}: remaining life",
+            data | facts,
+            ["time.js", "list.js", "unit.js", "sheet.js"],
         )
 
     def _catches(self, running: pd.DataFrame) -> list[float] | None:
@@ -171,6 +174,7 @@ class FleetReport:
         by_date = self.has_calendar and bool(rows.service_date[due].notna().all())
         times = self._days(rows.service_date[due]) if by_date else factor * rows.service_in[due]
         return units | {
+            "risk": _thousandths(rows.risk),
             "service": [np.flatnonzero(due).tolist(), rounded(times, 5)],
             "serviceByDate": by_date,
         }
@@ -187,7 +191,7 @@ class FleetReport:
             ahead = outlook.times[:, 1:-1]
             if "mode_probability" in rows:
                 shown["modeChance"] = whole(1000 * rows.mode_probability)
-            shown |= {"risk": whole(1000 * rows.risk), "last": whole(1000 * outlook.chances[:, -1])}
+            shown["last"] = whole(1000 * outlook.chances[:, -1])
             if self.has_calendar:
                 week, today = rows[list(USE)].to_numpy(float), seen * self.measures.tick // DAY
                 half_step = np.full(len(rows), self.model.clock.units_per_step / 2)
@@ -202,12 +206,17 @@ class FleetReport:
 
     def _changes(self, since: dt.date, changes: pd.DataFrame) -> dict[str, Any]:
         shown = changes[self._places(changes) >= 0].groupby("change", sort=False).head(MOST_CHANGES)
-        risks = (whole(1000 * shown[key]) for key in ("previous_risk", "risk"))
+        risks = (_thousandths(shown[key]) for key in ("previous_risk", "risk"))
         return {
             "since": Night(since).day,
             "counts": changes.change.value_counts().to_dict(),
             "rows": list(zip(self._places(shown).tolist(), shown.change, *risks, shown.why.fillna(""))),
         }
+
+
+def _thousandths(risks: pd.Series) -> list[int | None]:
+    """Rounded down, so that the page's own rounding gives the percent that the true risk has."""
+    return whole(np.floor(1000 * risks.to_numpy(float)))
 
 
 def _model(model: TrainedModel, factor: float) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from rulray.scoring.stale import stale_after
 from rulray.training.task import ENOUGH_FAILURES
 
 MOST_TRENDS = 48
+FEW_SILENT = 0.1  # of the units; where more logs end early, units come and go, and no feed is at fault
 MOST_UNITS, MOST_FAULTS = 20_000, 30_000  # that are listed, the worst
 # The worst first. The first four go on to the end of the log.
 KINDS = ["dead", "stuck", "never", "silent", "jump", "was_stuck", "outage", "impossible", "marker"]
@@ -83,6 +84,7 @@ def _all_faults(found: Inspection) -> pd.DataFrame:
     clock, seen = found.manifest.clock, found.running
     markers = pd.DataFrame(list(found.manifest.markers), columns=["sensor", "value", "unit", "count"])
     late = seen[clock.has_dates & (found.survey.lives.stop.max() - seen > stale_after(clock) * DAY)]
+    late = late[: 0 if len(late) > max(FEW_SILENT * len(seen), 3) else None]
     silent = pd.DataFrame(
         {"unit": late.index, "sensor": "", "kind": "silent", "count": 0, "start": late.array}
     )

@@ -168,7 +168,8 @@ class _Charts:
             np.isnan(z[at]) & ~(far & ~np.isin(self.raw[sensor, at], MARKERS)), np.nan, self.raw[sensor, at]
         )
         shown: dict[str, Any] = {"index": sensor, "y": packed(values, digits)}
-        if normal and not normal.totals[sensor] and (first or self.detail.finely):
+        moves = np.fmax.reduce(values) > np.fmin.reduce(values)
+        if normal and moves and not normal.totals[sensor] and (first or self.detail.finely):
             expected, fast, _ = self.measured.trace[:, at, sensor].astype(float)
             shown["expected"] = packed(expected, digits)
             if self.detail.finely:

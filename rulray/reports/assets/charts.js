@@ -63,6 +63,13 @@ function chart(layers, { xLabel = "", height = 190, yRange = [], xTicks, yTicks,
     const X = (v) => left + xs.share(v) * (width - left - 8), Y = (v) => bottom - ys.share(v) * (bottom - top);
     const text = (x, y, anchor, words) => shape("text", { x, y, "text-anchor": anchor }, words);
     const written = [];
+    let free = -Infinity;
+    const tick = ([v, words]) => {
+      const half = 3.2 * words.length, x = Math.min(X(v), width - half);
+      if (x - half < free) return null;
+      free = x + half + 4;
+      return text(x, bottom + 15, "middle", words);
+    };
     const mark = (l, colour) => {
       const size = 6 * l.label.length + 6, start = X(l.at) + size > width ? X(l.at) - size : X(l.at) + 4;
       const row = [0, 1, 2].find((n) => !written.some(([at, from, to]) => at === n && from < start + size && start < to));
@@ -87,7 +94,7 @@ function chart(layers, { xLabel = "", height = 190, yRange = [], xTicks, yTicks,
     svg.replaceChildren();
     fill(svg, {}, [
       ys.ticks.map(([v, words]) => [shape("line", { x1: left, x2: width - 8, y1: Y(v), y2: Y(v), stroke: "var(--line)" }), text(left - 5, Y(v) + 4, "end", words)]),
-      xs.ticks.map(([v, words]) => text(Math.min(X(v), width - 3 * words.length), bottom + 15, "middle", words)),
+      xs.ticks.map(tick),
       xLabel && text((left + width) / 2, height - 3, "middle", xLabel),
       layers.map(draw),
     ]);

@@ -1,6 +1,6 @@
 const COUNTS = DATA.counts, MOST_LINKS = 5, MOST_WEEKS = 26, ROWS = DATA.parts.length ? "Parts" : "Units";
 const STOPPED = { failure: "failed", maintenance: "serviced, not yet running", retired: "retired" };
-const statusWords = (i) => STOPPED[stateOf(i).stopped_by] ?? ([stateOf(i).alert && "alert", faultsOf(stateOf(i)).words].filter(Boolean).join(", ") || "ok");
+const statusWords = (i) => STOPPED[stateOf(i).stopped_by] ?? ([stateOf(i).attention && "at risk", stateOf(i).alert && "alert", faultsOf(stateOf(i)).words].filter(Boolean).join(", ") || "ok");
 const isFlagged = (i) => !stateOf(i).stopped_by && stateOf(i).status !== "ok";
 const whileRunning = (cell) => (i) => (stateOf(i).stopped_by ? "" : cell(i));
 const runningValue = (value) => byNumber((i) => (stateOf(i).stopped_by ? null : value(i)));
@@ -21,11 +21,14 @@ function rangeCell(i) {
   return dated(to !== null && `${nearDate(from)} to ${nearDate(to)}`, `${lifeNumber(LOW[i])} to ${lifeNumber(HIGH[i])}`);
 }
 
-function planCell(i) {
-  if (stateOf(i).urgent) return el("span", { class: "warn" }, "check now");
+function planText(i) {
+  if (stateOf(i).urgent) return "check now";
   if (!SERVICE.has(i)) return { no_room: "no room", check: "check" }[stateOf(i).action] ?? "";
   return `service ${U.serviceByDate ? nearDate(after(SERVICE.get(i))) : SERVICE.get(i) ? `in ${lifeNumber(SERVICE.get(i))}` : "now"}`;
 }
+const loud = (test, words) => words && el("span", { class: test ? "loud" : "" }, words);
+const planCell = (i) => loud(stateOf(i).urgent || (stateOf(i).action === "no_room" && stateOf(i).attention), planText(i));
+const riskCell = (i) => loud(stateOf(i).attention, U.risk[i] === null ? "" : chanceText(U.risk[i]));
 
 const CHANGES = {
   life_ended: ["Failed, serviced or retired", (i) => {
@@ -35,7 +38,7 @@ const CHANGES = {
   alert: ["New alerts", (i) => DATA.histories[i]?.reason || "it has left its normal behaviour"],
   needs_attention: ["Now in need of attention", (i, was, now) => `risk ${chanceText(now)}${was === null ? "" : `, from ${chanceText(was)}`}`],
   risk_rose: ["Risk rose sharply", (i, was, now) => `risk ${chanceText(now)}, from ${chanceText(was)}`],
-  data_bad: ["Data went bad", statusWords],
+  data_bad: ["Data went bad", (i) => faultsOf(stateOf(i)).words],
 };
 const changed = (kind) => (DATA.changes?.rows ?? []).filter(([, found]) => found === kind);
 
@@ -59,20 +62,21 @@ function unitFilter(only) {
 }
 
 const FIGURES = DATA.hasRul ? [
+  { key: "risk", label: "Risk", cell: whileRunning(riskCell), order: (a, b) => a - b, words: ["most at risk first", "least at risk first"] },
   { key: "failure", label: DATA.hasCalendar ? "Expected failure" : "Life left", cell: whileRunning(expectedCell), words: ["earliest failure first", "latest failure first"],
     order: runningValue((i) => (stateOf(i).atLeast ? 1e300 : DATA.hasCalendar ? dateOf("failure_date", i) : RUL[i])) },
-  { key: "risk", label: "90% range", cell: whileRunning(rangeCell), order: (a, b) => a - b, words: ["most at risk first", "least at risk first"] },
+  { key: "range", label: "90% range", cell: whileRunning(rangeCell), order: runningValue((i) => LOW[i]), words: ["soonest possible first", "soonest possible last"] },
   { key: "plan", label: "Plan", cell: planCell, order: byNumber((i) => SERVICE.get(i)), words: ["earliest service first", "earliest service last"] },
 ] : [{ key: "risk", label: "Health", cell: whileRunning((i) => `${U.health[i]}%`), order: (a, b) => a - b, words: ["least healthy first", "healthiest first"] }];
 
+const COLUMNS = [nameColumn(DATA.parts.length ? "Unit / part" : "Unit", U.name), ...FIGURES, {
+  key: "status", label: "Status", cell: (i) => el("span", { class: statusWords(i) === "ok" ? "" : "warn" }, statusWords(i)), words: ["by status", "by status, backwards"],
+  order: (a, b) => (stateOf(a).status === "ok") - (stateOf(b).status === "ok") || naturally(stateOf(a).status, stateOf(b).status),
+}];
 const units = listing({
   id: "units", key: "unit", title: ROWS, names: U.name, first: "risk", lookUp: (unit) => U.name.findIndex((name) => name.startsWith(unit + DATA.beside)),
-  filter: unitFilter, describe: describeUnit, placeholder: "Search by unit, status or sensor",
-  text: (i) => `${stateOf(i).status} ${stateOf(i).detail} ${stateOf(i).mode ?? ""} ${statusWords(i)} ${blamed(i).join(" ")}`,
-  columns: [nameColumn(DATA.parts.length ? "Unit / part" : "Unit", U.name), ...FIGURES, {
-    key: "status", label: "Status", cell: (i) => el("span", { class: statusWords(i) === "ok" ? "" : "warn" }, statusWords(i)), words: ["by status", "by status, backwards"],
-    order: (a, b) => (stateOf(a).status === "ok") - (stateOf(b).status === "ok") || naturally(stateOf(a).status, stateOf(b).status),
-  }],
+  filter: unitFilter, describe: describeUnit, placeholder: "Search by unit, status, plan or sensor", columns: COLUMNS,
+  text: (i) => `${stateOf(i).status} ${stateOf(i).detail} ${stateOf(i).mode ?? ""} ${statusWords(i)} ${planText(i)} ${blamed(i).join(" ")}`,
 });
 
 function changesCard() {
@@ -104,6 +108,8 @@ function planCard() {
       ": the risk is high, and the data is doubtful."),
     COUNTS.noRoom > 0 && el("p", { class: "warn" }, link({ only: "no-room", q: null, page: 1 }, {}, counted(COUNTS.noRoom, "more is due", "more are due")),
       ", but the workshop has no room. The plan spends its room where that saves most, which need not be on the most urgent."),
+    el("ul", {}, [...U.name.keys()].filter((i) => stateOf(i).action === "no_room" && stateOf(i).attention).slice(0, 2 * MOST_LINKS)
+      .map((i) => el("li", { class: "loud" }, unitLink(i), ` has no room, at a risk of ${chanceText(U.risk[i])}`))),
     el("div", { class: "calendar" }, cells),
     mondays.length > MOST_WEEKS && link({ only: "service", sort: "plan", q: null, page: 1 }, {}, "The later services are in the list.")), { id: "plan" }, []);
 }
@@ -135,7 +141,8 @@ const MODEL = DATA.model, ERRORS = MODEL.errors, SILENT = COUNTS.stale > 0 && CO
 fill(MAIN, {}, [
   el("p", { class: "lead" }, el("b", {}, `Report for ${weekdayText(NIGHT)}.`),
     !DATA.hasRul ? " The model has seen no failure, so it gives no life left. It ranks units by health, which is near 100% while they read as expected."
-      : TIME.idles ? ` Life left counts only ${LIFE_UNIT}.${DATA.hasCalendar ? " The dates allow for the time that each unit usually stands idle." : ""}` : ` Life left is in ${TIME.unit}.`),
+      : TIME.idles ? ` Life left counts only ${LIFE_UNIT}.${DATA.hasCalendar ? " The dates allow for the time that each unit usually stands idle." : ""}` : ` Life left is in ${TIME.unit}.`,
+    DATA.hasRul && ` Risk is the chance of failing within ${lifeText(DATA.horizon)}.`),
   SILENT && el("p", { class: "lead warn" }, "No unit has been heard from lately. Check the feed",
     TIME.dated ? `, or see the fleet as it last was with --date ${new Date(DATA.newest * TIME.tick).toISOString().slice(0, 10)}.` : "."),
   MODEL.helps === false && DATA.hasRul && el("p", { class: "lead warn" }, MODEL.verdict),
@@ -150,7 +157,7 @@ fill(MAIN, {}, [
     DATA.catches ? [`${tenths(DATA.catches[1])} of ${tenths(DATA.catches[2])}`,
       `failures that are expected within ${lifeText(DATA.horizon)} would be caught by replacing the ${number(DATA.catches[0])} riskiest`]
       : "age alone" in ERRORS && [number(ERRORS["this model"]), `${TIME.unit} of typical error, against ${number(ERRORS["age alone"])} from age alone`]]),
-  el("div", { class: "split" },
+  el("div", { class: "split fleet" },
     el("div", { class: "stack" }, units.list, changesCard(), DATA.hasRul && planCard(), DATA.demand.length > 0 && demandCard(),
       COUNTS.stopped < COUNTS.rows && (DATA.hasRul ? card("Life left over the fleet", `${ROWS} that are running. The last column includes all that have more.`, histogram(DATA.spread, LIFE_UNIT))
         : card("Health over the fleet", "", histogram(DATA.spread, "percent")))),
@@ -161,3 +168,4 @@ fill(MAIN, {}, [
   modelCards(MODEL),
 ]);
 units.show();
+addEventListener("beforeprint", () => document.getElementById("sheet") ?? document.body.append(printedSheet()));

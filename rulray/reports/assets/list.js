@@ -54,7 +54,8 @@ function listing({ id, key, title, names, text, columns, first, filter = () => n
   function onRowKey(event, i) {
     const place = now.found.indexOf(i);
     const to = { ArrowDown: place + 1, ArrowUp: place - 1, PageDown: place + size, PageUp: place - size, Home: 0, End: Infinity }[event.key];
-    if (event.key === "Enter" || event.key === " ") choose(i);
+    if (event.key === "Enter") { choose(i); panel.focus({ preventScroll: true }); }
+    else if (event.key === " ") choose(i);
     else if (to === -1 && event.key === "ArrowUp") search.focus();
     else if (to !== undefined) moveTo(to);
     else return;
@@ -70,11 +71,15 @@ function listing({ id, key, title, names, text, columns, first, filter = () => n
     oninput: () => go({ q: search.value || null, page: 1 }) });
   // A disabled button would lose the focus.
   const turners = [["Previous", -1], ["Next", 1]].map(([words, by]) =>
-    el("button", { onclick: (event) => event.target.ariaDisabled === "true" || go({ page: now.page + by + 1 }) }, words));
+    el("button", { onclick: (event) => {
+      if (event.target.ariaDisabled === "true") return;
+      go({ page: now.page + by + 1 });
+      if (list.getBoundingClientRect().top < 0) list.scrollIntoView();
+    } }, words));
   const heads = columns.map((column) => el("th", {}, el("button",
     { onclick: () => go({ sort: (now.column === column && now.sign > 0 ? "-" : "") + column.key, page: 1 }) }, column.label)));
   const row = (i) => el("tr", { "data-index": i, onclick: () => choose(i), onkeydown: (event) => onRowKey(event, i) },
-    el("td", {}, link({ [key]: names[i] }, { tabindex: -1 }, names[i])),
+    el("td", {}, link({ [key]: names[i] }, { tabindex: -1, class: names[i].length <= 24 ? "whole" : "" }, names[i])),
     columns.slice(1).map((column) => el("td", { class: column.key, "data-label": column.label }, column.cell(i))));
 
   function find(state) {
@@ -105,14 +110,14 @@ function listing({ id, key, title, names, text, columns, first, filter = () => n
   }
 
   function showPanel(state, selected) {
-    const name = state.get(key), open = name !== null, showing = JSON.stringify([name, state.get("span")]);
+    const name = state.get(key), open = name !== null, showing = JSON.stringify([name, selected, state.get("span")]);
     if (showing === now.showing) return;
     const wasOpen = document.body.classList.contains("open"), focused = panel.contains(document.activeElement);
     if (open && !wasOpen) now.scroll = scrollY;
     document.body.classList.toggle("open", open);
     panel.replaceChildren();
     fill(panel, {}, [link({ [key]: null, page: now.page + 1 }, { class: "back" }, "← Back to the list"),
-      selected < 0 ? el("p", { class: "warn" }, `This page has no ${key} ${name}.`) : describe(selected)]);
+      selected < 0 ? el("p", { class: "warn" }, open ? `This page has no ${key} ${name}.` : "Nothing matches.") : describe(selected)]);
     if (focused) panel.focus({ preventScroll: true });
     if (selected !== now.selected) panel.scrollTop = 0;
     if (NARROW.matches && open !== wasOpen) {
@@ -123,8 +128,11 @@ function listing({ id, key, title, names, text, columns, first, filter = () => n
   }
 
   function show() {
-    const state = address(), selected = state.has(key) ? index.get(state.get(key)) ?? lookUp(state.get(key)) : 0;
+    const state = address(), sought = JSON.stringify([state.get("q"), state.get("only")]), before = now.sought ?? sought;
     find(state);
+    const selected = state.has(key) ? index.get(state.get(key)) ?? lookUp(state.get(key)) : now.found[0] ?? -1;
+    now.sought = sought;
+    if (sought !== before && state.has(key) && !now.found.includes(selected)) return go({ [key]: null });
     showRows(state, selected);
     showPanel(state, selected);
   }

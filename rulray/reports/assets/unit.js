@@ -12,7 +12,7 @@ const after = (days) => NIGHT + days * DAY;
 const dateOf = (column, i) => (DATA.hasCalendar && U[column][i] !== null ? after(U[column][i]) : null);
 const chanceText = (thousandths) => (thousandths > 994 ? "over 99%" : thousandths < 1 ? "under 0.1%" : `${number(thousandths / 10)}%`);
 const serviceText = (time) => (U.serviceByDate ? `on ${weekdayText(after(time))}` : time ? `in ${lifeText(time)}` : "now");
-const unitLink = (i) => link({ unit: U.name[i] }, {}, U.name[i]);
+const unitLink = (i) => link({ unit: U.name[i] }, { title: U.name[i] }, U.name[i]);
 const EVENTS = { failure: "failure", maintenance: "service", retired: "retired" };
 const STOPS = { failure: "Failed", maintenance: "Was serviced", retired: "Was retired" };
 // A few words for the list, and a sentence that may name the sensors concerned.
@@ -67,7 +67,7 @@ function outlookWords(i, history) {
 function planWords(i) {
   const words = { service: SERVICE.has(i) && `service it ${serviceText(SERVICE.get(i))}`, no_room: "it is due, but the workshop has no room",
     check: stateOf(i).urgent ? "check it now, since its risk is high and its data is doubtful" : stateOf(i).status === "ok" ? "check it" : "check the unit or mend its data first", later: "it can wait" }[stateOf(i).action];
-  return words && el("p", { class: "answer" }, `The plan: ${words}.`);
+  return words && el("p", { class: stateOf(i).action === "no_room" ? "answer loud" : "answer" }, `The plan: ${words}.`);
 }
 
 function modeWords(i, history) {
@@ -92,7 +92,7 @@ function survivalChart(i, history) {
   const moment = (n) => (DATA.hasCalendar ? `on ${dateText(x[n])}` : `after ${lifeText(x[n])}`);
   const service = SERVICE.has(i) && U.serviceByDate === DATA.hasCalendar && (DATA.hasCalendar ? after(SERVICE.get(i)) : SERVICE.get(i));
   return [el("h3", {}, "The chance that it is still running, in percent"),
-    history.risk !== null && el("p", {}, `Its chance of failing within ${lifeText(DATA.horizon)} is ${chanceText(history.risk)}.`),
+    U.risk[i] !== null && el("p", {}, `Its chance of failing within ${lifeText(DATA.horizon)} is ${chanceText(U.risk[i])}.`),
     chart([{ x, y, tip: (n) => `${exactly(+y[n].toFixed(1))}% ${moment(n)}` }, service !== false && { at: service, label: "planned service", colour: "good" }],
       { ...(DATA.hasCalendar ? OVER_TIME : { xLabel: `${LIFE_UNIT} from its last reading` }), yRange: [0, 100], height: 150, title: "Survival curve" })];
 }
