@@ -32,6 +32,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"s3_server", "container"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
     items.sort(key=lambda item: "cluster" in item.fixturenames)
 
 

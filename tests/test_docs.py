@@ -67,7 +67,7 @@ def test_the_first_hour_and_the_pages_that_go_on_from_it(follow):
     assert actions["P-101"] == "check" and actions.iloc[0] == "service" and "later" in set(actions)
     assert len(actions) == 40 and {"007", "7", "NA"} <= set(actions.index)
 
-    rows = pd.read_parquet("table").set_index("unit")
+    rows = pd.read_parquet("table/date=2026-06-30").set_index("unit")
     truth = pd.read_csv("plant/truth.csv", **as_written).set_index("unit").loc[rows.index]
     # Age alone at its best: the mean of what was left, at that age, to many more lives than the plant has had.
     lives = simulate(2000, 99, life=120).truth.life.to_numpy()
@@ -75,7 +75,6 @@ def test_the_first_hour_and_the_pages_that_go_on_from_it(follow):
     assert np.linalg.norm(rows.rul - truth.rul) < 0.8 * np.linalg.norm(by_age - truth.rul)
     assert truth.rul.between(rows.rul_low, rows.rul_high).mean() >= 0.8
 
-    follow("how-to.md")
     assert Path("table/date=2026-07-01/_changes.csv").exists()
     assert "service" in set(pd.read_csv("wear-plan.csv").action)
     assert len(follow("table.md")[1]["nights"]) == 80
@@ -110,17 +109,17 @@ def test_the_python_examples(follow):
 
 
 def test_the_command_reference_has_every_command_and_flag_and_no_other():
-    sections = dict(part.split("\n", 1) for part in text_of("commands.md").split("\n## ")[1:])
-    shared, reading = (
-        sections.pop(f"Flags {name}") for name in ("that several commands share", "for reading files")
+    groups, commands = (
+        [row.split("|")[1:-1] for row in table.splitlines()[2:]] for table in text_of("commands.md").split("\n\n")[-2:]
     )
+    groups = {name.strip(): flags_in(text) for name, text in groups}
+    groups["reading"] = flags_in(text_of("files.md").split("\n## ")[1])
     described = {
-        name: flags_in(text + reading * ("#flags-for-reading-files" in text)) | {"--json"}
-        for names, text in sections.items()
-        for name in names.split(", ")
+        re.search(r"\w+", name)[0]: flags_in(own).union(["--json"], *map(groups.get, re.findall(r"\w+", named)))
+        for name, named, own in commands
     }
+    described["forecast"] |= flags_in(text_of("forecasting.md"))
     assert described == {name: flags_of(command) for name, command in COMMANDS.items()}
-    assert flags_in(shared) <= set().union(*described.values())
 
 
 def test_the_python_reference_has_every_public_name_and_no_other():

@@ -37,8 +37,16 @@ def names(model, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in rulray.__all__ if name.islower()])
-def test_a_functions_example_runs(name, names, run, cluster):
+@pytest.mark.parametrize("name", [name for name in rulray.__all__ if name.islower() and name != "tune"])
+def test_a_functions_example_runs(name, names, run):
+    check_example(name, names)
+
+
+def test_the_example_of_a_search_runs(names, run, cluster):
+    check_example("tune", names)
+
+
+def check_example(name, names):
     example = doctest.DocTestParser().get_doctest(getattr(rulray, name).__doc__, dict(names), name, None, 0)
     said = []
     result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example, out=said.append)
