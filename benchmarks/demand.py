@@ -81,12 +81,8 @@ def _steady(data, name):
             plans.append(
                 rulray.plan(night.assign(silent_for=0.0), keep=plans[-1] if keep and plans else None)
             )
-        ages = (
-            pd.concat([plan.set_index("unit").service_at_age for plan in plans], axis=1)
-            .diff(axis=1)
-            .stack()
-            .dropna()
-        )
+        ages = pd.concat([plan.set_index("unit").service_at_age for plan in plans], axis=1, ignore_index=True)
+        ages = ages.diff(axis=1).stack().dropna()
         period = max((plan.service_in / (plan.period - 1)).astype(float).max() for plan in plans)
         moved.append((ages.abs() > period).mean())
     said = model.predict(rows, every_reading=True, horizon=life.median() / 10 * model.clock.units_per_step)

@@ -172,6 +172,7 @@ def plugged_in(memory=1 << 34):
         mock.patch.multiple(torch.cuda, **cuda),
         mock.patch("rulray.engine.resources._torch_has_gpu", lambda: True),
         mock.patch("rulray.core.threads.MOST", 1),
+        mock.patch("torch.backends.cudnn.is_acceptable", lambda _: False),
         mock.patch("torch.autocast", lambda _, *rest, **options: autocast("cpu", *rest, **options)),
         mock.patch("torch._C._group_tensors_by_device_and_dtype", by_device),
         Placement(card),

@@ -110,12 +110,15 @@ def test_the_python_examples(follow):
 
 def test_the_command_reference_has_every_command_and_flag_and_no_other():
     groups, commands = (
-        [row.split("|")[1:-1] for row in table.splitlines()[2:]] for table in text_of("commands.md").split("\n\n")[-2:]
+        [row.split("|")[1:-1] for row in table.splitlines()[2:]]
+        for table in text_of("commands.md").split("\n\n")[-2:]
     )
     groups = {name.strip(): flags_in(text) for name, text in groups}
     groups["reading"] = flags_in(text_of("files.md").split("\n## ")[1])
     described = {
-        re.search(r"\w+", name)[0]: flags_in(own).union(["--json"], *map(groups.get, re.findall(r"\w+", named)))
+        re.search(r"\w+", name)[0]: flags_in(own).union(
+            ["--json"], *map(groups.get, re.findall(r"\w+", named))
+        )
         for name, named, own in commands
     }
     described["forecast"] |= flags_in(text_of("forecasting.md"))

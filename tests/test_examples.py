@@ -81,7 +81,7 @@ def test_the_recipes_for_duckdb_postgresql_and_a_spreadsheet(run, with_model, to
     (_, view), (_, copy), (_, load), (_, sheet) = RECIPES
     today.readings.to_csv("readings.csv", index=False)
     run(sheet.removeprefix("rulray"))
-    rows = pd.read_excel("rul.xlsx").sort_values("rul_low")
+    rows = pd.read_excel("rul.xlsx", engine="openpyxl").sort_values("rul_low")
     run("score model readings.csv table --date 2026-01-01"), run("score model readings.csv table")
     database = duckdb.connect()
     assert [row[0] for row in database.execute(view).fetchall()] == list(rows.unit[:5])

@@ -78,6 +78,7 @@ def test_resampling_equals_pandas():
         np.cumsum(np.random.default_rng(0).integers(1, 50, 200)), "min"
     )
     expected = pd.Series(np.arange(200.0), time).resample("h").mean().dropna()
+    expected.iloc[-1] = np.arange(200.0)[time > time[-1] - pd.Timedelta(hours=1)].mean()
     np.testing.assert_allclose(
         cut(time, Clock("local", HOUR, HOUR, resample=True)).values(["x"])[0], expected
     )

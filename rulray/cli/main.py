@@ -111,5 +111,6 @@ def main(*command: str) -> None:
     # LightGBM loads scikit-learn if it is installed, which takes a second. No command needs it.
     sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     status = run([*command, *sys.argv[1:]])
-    gc.freeze()
+    if "triton" not in sys.modules:  # it would list what was not collected as leaks
+        gc.freeze()
     sys.exit(status)

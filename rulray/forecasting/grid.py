@@ -70,8 +70,8 @@ class Grid:
         if self.months:
             day = np.datetime64(int(last // DAY), "D")
             month = day.astype("M8[M]")
-            starts = month + steps * self.months
-            ends = (starts + 1).astype("M8[D]") - 1
+            starts = month + (steps * self.months).astype("m8[M]")
+            ends = (starts + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
             days = ends if self.month_ends else np.minimum(starts.astype("M8[D]") + (day - month), ends)
             return self.from_wall(days.astype(np.int64) * DAY + last % DAY)
         if self.shifts:
@@ -121,7 +121,7 @@ def to_series(
         slots, grid = _place(time, kind, resample, None)  # round the clock, the repeated hour is a step too
     if (
         resample
-        and slots[-1] - slots[0] > 2
+        and slots[-1] - slots[0] > 1
         and (slots == slots[-1]).sum() < UNFINISHED * np.median(np.unique(slots, return_counts=True)[1])
     ):
         whole = slots < slots[-1]

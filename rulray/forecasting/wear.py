@@ -23,8 +23,8 @@ CLEAR_DRIFT = 10  # in deviations of the noise; with as much, the later half of 
 # The number of terms (a level, a line, an exponential) and the exponential's rate, and their prior weight.
 SHAPES = {(1, 0.0): 0.5, (2, 0.0): 0.2, (3, 1.0): 0.175, (3, 2.5): 0.175, (3, 4.5): 0.175, (3, 7.0): 0.175}
 LEVEL_WANDERS, SLOPE_WANDERS = (0, 30, 1e3), (0, 1e3, 1e5)  # variances, in those of a block's noise
-SWINGS = ((3, 0.03), (10, 0.1), (30, 0.3))  # their variances, and the times in which they fade
-SOUND = 100.0  # times as likely as its shape's weight says, beforehand, is a sensor that does not wear
+SWINGS = ((2, 0.02), (8, 0.05))  # their variances, and the times in which they fade
+SOUND = 300.0  # times as likely as its shape's weight says, beforehand, is a sensor that does not wear
 WARMEST, SHOWS_WEATHER = 0.56, 0.1  # shares of a year: late July, and the shortest history
 CURVES = 512
 
@@ -52,19 +52,17 @@ def wear(values: np.ndarray, settings: ForecastSettings) -> Path:
     need(values, 3, "wear")
     transform = Transform.fit(values, False, settings.season or 1, longest_kept=1)
     levels = transform.apply(values)
-    time, means, counts, noise = _blocks(levels, max(len(levels) // 2, 12))
-    if np.ptp(means) < CLEAR_DRIFT * noise:
-        time, means, counts, noise = _blocks(levels, len(levels))
-    ahead = np.arange(1, settings.horizon + 1) / len(levels)
     phase, step = settings.year or (0.0, 0.0)
     years = step * len(values) * (len(transform.cycle) * step < 0.9)  # a yearly season has been taken out
-    turns = np.diff(values).min() < 0 < np.diff(values).max()
-    past, coming = (
-        (np.cos(2 * np.pi * (phase - WARMEST + years * at)) - np.cos(2 * np.pi * (phase - WARMEST)))
-        for at in (time, ahead)
-    )
+    weathered = years > SHOWS_WEATHER and np.diff(values).min() < 0 < np.diff(values).max()
+    time, means, counts, noise = _blocks(levels, max(len(levels) // 2, 12))
+    # Over a few months, weather looks just like wear.
+    if np.ptp(means) < CLEAR_DRIFT * noise or (weathered and years < 1):
+        time, means, counts, noise = _blocks(levels, len(levels))
+    ahead = np.arange(1, settings.horizon + 1) / len(levels)
+    now, past, coming = (np.cos(2 * np.pi * (phase - WARMEST + years * at)) for at in (0, time, ahead))
     curves = _curves(
-        _fits(time, means, counts, noise, past if years > SHOWS_WEATHER and turns else None), ahead, coming
+        _fits(time, means, counts, noise, past - now if weathered else None), ahead, coming - now
     )
     forecast, low, high = np.quantile(curves, [0.5, (1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
     path = Path(

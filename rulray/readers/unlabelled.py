@@ -39,7 +39,7 @@ def separate_units(sheet: Sheet, table: pa.Table, layout: Layout, roles: Roles) 
     )
     labels = [name for name in table.column_names[2:] if _comes_in_blocks(name, table[name])]
     if not restarts or any(_changes(table[name]) == starts.tolist() for name in labels) or _sent_again(table):
-        if not (steps > steps.dtype.type(0)).all():
+        if not (steps > np.zeros(1, steps.dtype)).all():
             _check_one_unit(sheet, table, roles)
         sheet.notes += [f"{name}: if this column names the units, give it as --unit" for name in labels[:1]]
         return table

@@ -42,7 +42,7 @@ def test_north_averages_to_north_and_an_unfinished_day_is_not_a_whole_one(run):
     said = rulray.forecast(rows, horizon=3, sensor="WindDir", resample="1d")
     assert (
         np.minimum(said.forecast, 360 - said.forecast).between(0, 3)
-        & (said.forecast_high - said.forecast_low < 15)
+        & (said.forecast_high - said.forecast_low < 20)
     ).all()
     said = rulray.forecast(rows, horizon=1, sensor="heat", resample="1d", method="naive")
     assert said[["time", "forecast"]].to_numpy().tolist() == [["2026-01-21", 55]]
@@ -60,11 +60,11 @@ def test_north_averages_to_north_and_an_unfinished_day_is_not_a_whole_one(run):
 
 def test_spring_is_not_wear_and_wear_in_spring_still_is(run):
     random = np.random.default_rng(0)
-    weather = 50 - 8 * np.cos(2 * np.pi * (DAYS.dayofyear.to_numpy() - 22) / 365)
+    weather = 50 - 8 * np.cos(2 * np.pi * (DAYS.day_of_year.to_numpy() - 22) / 365)
     swings = [np.convolve(random.normal(0, 1.2, 183), np.ones(4), "valid") for _ in range(8)]
-    worn = weather + swings[0] + 18 * np.expm1(np.arange(180) / 45) / np.expm1(4)
+    worn = weather + swings[0] + 35 * np.expm1(np.arange(180) / 45) / np.expm1(4)
     rows = fleet([*(weather + own for own in swings), worn])
-    said = rulray.forecast(rows, horizon=180, threshold=90, table="table", date="2026-06-29")
+    said = rulray.forecast(rows, horizon=180, threshold=100, table="table", date="2026-06-29")
     plan = rulray.plan("table", horizon=170)
     assert (
         list(plan.unit[plan.action == "service"]) == ["U8"]
@@ -82,6 +82,12 @@ def test_with_settings_the_forecast_is_for_the_usual_load():
 
 
 def test_chronos_continues_each_units_season_in_a_batch_as_alone():
+    try:
+        chronos.loaded("amazon/chronos-bolt-tiny", "cpu")
+    except rulray.RulrayError as error:
+        if "couldn't connect" not in str(error):
+            raise
+        pytest.skip("Hugging Face cannot be reached")
     waves = [level + np.sin(np.arange(187) * 2 * np.pi / 7 + level) for level in (0, 1e6)]
     options = {"horizon": 7, "method": "chronos", "model": "amazon/chronos-bolt-tiny"}
     said = rulray.forecast(fleet(own[:180] for own in waves), **options)

@@ -128,11 +128,11 @@ function listing({ id, key, title, names, text, columns, first, filter = () => n
   }
 
   function show() {
-    const state = address(), sought = JSON.stringify([state.get("q"), state.get("only")]), before = now.sought ?? sought;
+    const state = address(), sought = JSON.stringify([state.get("q"), state.get("only")]), before = now.sought ?? sought, chosen = now.chosen;
     find(state);
     const selected = state.has(key) ? index.get(state.get(key)) ?? lookUp(state.get(key)) : now.found[0] ?? -1;
-    now.sought = sought;
-    if (sought !== before && state.has(key) && !now.found.includes(selected)) return go({ [key]: null });
+    Object.assign(now, { sought, chosen: state.get(key) });
+    if (sought !== before && state.has(key) && chosen === now.chosen && !now.found.includes(selected)) return go({ [key]: null });
     showRows(state, selected);
     showPanel(state, selected);
   }
