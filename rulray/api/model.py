@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import random
+from collections.abc import Iterator
 from dataclasses import fields
 
+import numpy as np
 import pandas as pd
+import torch
 
 from rulray.core.errors import some
 from rulray.core.storage import Location
@@ -63,3 +68,15 @@ def load_model(path: Place | Model) -> Model:
       trained   on ... units, ...
     """
     return path if isinstance(path, Model) else Model.of(store.load(Location(path)))
+
+
+@contextlib.contextmanager
+def own_random_state() -> Iterator[None]:
+    """Training seeds the global generators, and Ray draws from them. The caller's numbers must not change."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

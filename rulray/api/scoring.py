@@ -11,8 +11,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from rulray.api.model import Model, load_model
-from rulray.api.random_state import own_random_state
+from rulray.api.model import Model, load_model, own_random_state
 from rulray.core.errors import RulrayError, some
 from rulray.core.sheets import claim_sheet, is_sheet, write_sheet
 from rulray.core.storage import Location

@@ -19,8 +19,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from rulray.api.model import Model, load_model
-from rulray.api.random_state import own_random_state
+from rulray.api.model import Model, load_model, own_random_state
 from rulray.core.errors import RulrayError
 from rulray.core.settings import NAMES, TrainConfig, check_names, read_config
 from rulray.core.storage import Location
@@ -31,7 +30,7 @@ from rulray.fleet.source import Fleet, open_fleet
 from rulray.models import model, store
 from rulray.models.design import with_defaults
 from rulray.pipelines import finetune as finetuning
-from rulray.pipelines import train as training
+from rulray.pipelines import recipe
 from rulray.pipelines.importing import Choices, import_fleet, names_in, with_limits
 from rulray.pipelines.opening import Data, Place, open_readings, scratch_folder
 from rulray.readers.config import make_layout
@@ -67,9 +66,7 @@ def train(
     """
     call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
     with_defaults(call.config)
-    return call.run(
-        readings, events, lambda fleet, work: training.train(fleet, call.config, work, call.device)
-    )
+    return call.run(readings, events, lambda fleet, work: recipe.train(fleet, call.config, work, call.device))
 
 
 def tune(

@@ -68,4 +68,4 @@ def _in_words(record: dict[str, Any], unit: str) -> str:
     ).format(**record)
     early = f", typically {record['warning_time']:.3g} {unit} ahead" if record["failures_preceded"] else ""
     before = " An alert came before {failures_preceded:,} of {failures:,} failures".format(**record)
-    return text + f"{before}{early}." * bool(record["failures"])
+    return f"{text}{before}{early}." if record["failures"] else text

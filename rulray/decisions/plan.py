@@ -14,11 +14,12 @@ from scipy.optimize import linprog
 
 from rulray.core.errors import RulrayError
 from rulray.decisions.costs import Costs, Options
-from rulray.decisions.dates import with_dates
 from rulray.decisions.outlook import Outlook
 from rulray.decisions.visits import join_visits, with_visits
+from rulray.fleet.clock import Night
 from rulray.models.age import AgeCurve
 from rulray.scoring.table import MODES, key_columns
+from rulray.scoring.usage import DATES, USE, Usage
 
 URGENT = 1 / 3  # of the horizon: a unit with doubtful data that would be due within this goes first
 WORTH_MOVING = 0.05  # of a service: what a new time must save over one that an earlier plan promised
@@ -228,3 +229,13 @@ def _assign(saving: np.ndarray, capacity: int | None) -> np.ndarray:
     chosen = np.full(units, -1)
     chosen[unit[solved.x > 0.5]] = period[solved.x > 0.5]
     return chosen
+
+
+def with_dates(plan: pd.DataFrame, rows: pd.DataFrame, night: dt.date) -> pd.DataFrame:
+    """With each unit's failure dates, and `service_date`: the day in whose running `service_in` is reached."""
+    keys = [name for name in ("unit", "component") if name in plan]
+    units = plan[keys].merge(rows[[*keys, *DATES, *USE]], "left", on=keys).set_index(plan.index)
+    usage = Usage(np.full(len(plan), Night(night).day), np.zeros(len(plan)), units[list(USE)].to_numpy(float))
+    day = usage.day_of(plan.service_in.to_numpy(float)[:, None])[:, 0]
+    dates = {name: pd.to_datetime(units[name]) for name in DATES}
+    return plan.assign(service_date=day.astype("datetime64[D]"), **dates)

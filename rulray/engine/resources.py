@@ -65,7 +65,7 @@ def wait_for(workers: Workers) -> None:
     with _request(workers) as granted:
         patience = PATIENCE * (available(resource) >= workers.count)
         while not granted(patience):
-            busy = ", but they are in use" * (available(resource) >= workers.count)
+            busy = ", but they are in use" if available(resource) >= workers.count else ""
             log.warning(
                 f"Waiting for {workers.count} {resource}(s); the cluster has {available(resource)} now{busy}."
             )

@@ -70,7 +70,7 @@ class Rules(NamedTuple):
     early: float  # steps that make the baseline
     smoothing: float  # of the window
     clock_step: float
-    normal: watch.Rules
+    normal: watch.AlertRules
 
 
 class Readings(NamedTuple):

@@ -49,9 +49,9 @@ class Normal:
         return bool(self.follows.any())
 
     @cached_property
-    def rules(self) -> watch.Rules:
+    def rules(self) -> watch.AlertRules:
         fixed = np.vstack([self.follows, self.rests, self.totals, self.falls, *self.scales]).T.astype("f4")
-        return watch.Rules(
+        return watch.AlertRules(
             in_blocks(self.centre), in_blocks(fixed), *map(float, (*self.lags, self.threshold))
         )
 

@@ -14,7 +14,7 @@ import pandas as pd
 import safetensors.numpy
 
 from rulray.features.lanes import compiled
-from rulray.fleet.records import Levels
+from rulray.fleet.records import FleetLevels
 from rulray.fleet.rows import stable_hash
 
 MEMBERS, FEWEST = 16, 3  # with fewer, nobody knows which unit is the odd one
@@ -61,13 +61,13 @@ class Panel:
     def from_bytes(cls, content: bytes) -> Panel:
         return cls(**safetensors.numpy.load(content))
 
-    def levels(self) -> Levels:
+    def levels(self) -> FleetLevels:
         slots, first, sizes = np.unique(self.slot, return_index=True, return_counts=True)
         means, enough = self.total / np.where(self.count > 0, self.count, np.nan), sizes >= FEWEST
         levels = _follow(
             np.ascontiguousarray(means), pd.factorize(self.unit)[0], first[enough], sizes[enough]
         )
-        return Levels(slots[enough], levels)
+        return FleetLevels(slots[enough], levels)
 
 
 def _are_members(slot: np.ndarray, rank: np.ndarray) -> np.ndarray:

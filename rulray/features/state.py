@@ -27,7 +27,7 @@ FASTEST, SLOWEST, EARLY = (
     0.5,
     0.05,
 )  # of a typical life: the filters' lags, and the baseline's length
-NO_NORMAL = watch.Rules(np.empty((0, 0)), np.empty((0, 0, 0), "f4"), 0.0, 0.0, 0.0)
+NO_NORMAL = watch.AlertRules(np.empty((0, 0)), np.empty((0, 0, 0), "f4"), 0.0, 0.0, 0.0)
 
 
 class Measured(NamedTuple):

@@ -34,7 +34,7 @@ WORSE = 1.5  # times the deviation that was acknowledged
 SOUND_AFTER = 10  # readings
 
 
-class Rules(NamedTuple):
+class AlertRules(NamedTuple):
     centre: np.ndarray  # [blocks, LANES] float64
     fixed: np.ndarray  # [blocks, fields, LANES]
     fast: float  # the means' lags, in steps
@@ -52,7 +52,7 @@ class Context(NamedTuple):
 
 @compiled
 def watch(
-    rules: Rules, block: int, context: Context, first: int, raw: np.ndarray, flags: np.ndarray, void: int,
+    rules: AlertRules, block: int, context: Context, first: int, raw: np.ndarray, flags: np.ndarray, void: int,
     elapsed: np.ndarray, since: np.ndarray, state: np.ndarray, trace: np.ndarray,
 ) -> None:  # fmt: skip
     """Through a tile, whose values are `raw` from its second row on. Those with `flags` of `void` or more are none.

@@ -58,7 +58,7 @@ class Alarms:
         return np.maximum(by_then - before, 0)
 
 
-class Levels(NamedTuple):
+class FleetLevels(NamedTuple):
     """What a whole fleet read beyond what its settings explain."""
 
     slots: np.ndarray  # of time, rising
@@ -80,7 +80,7 @@ class Records:
     facts: pd.DataFrame | None = None  # by unit
     alarms: Alarms | None = None
     acknowledged: pd.Series | None = None  # times, by unit
-    levels: Levels | None = None
+    levels: FleetLevels | None = None
 
     @classmethod
     def of(

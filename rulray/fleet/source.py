@@ -23,7 +23,7 @@ from rulray.fleet.events import NO_EVENTS, Events, components_in
 from rulray.fleet.failures import Limit
 from rulray.fleet.manifest import PART, Manifest
 from rulray.fleet.pieces import Piece, Reader
-from rulray.fleet.records import Levels, Records
+from rulray.fleet.records import FleetLevels, Records
 from rulray.fleet.rows import FILE_ROWS, Columns
 from rulray.readers.events import Orders, read_work_orders
 from rulray.readers.layout import ROW, Layout
@@ -53,7 +53,7 @@ class Fleet:
     places: dict[Location, int] = field(default_factory=dict)  # in the whole listing
     units: pa.Table | None = None  # facts about each
     alarms: pa.Table | None = None
-    levels: Levels | None = None  # for a model that compares each unit with the rest
+    levels: FleetLevels | None = None  # for a model that compares each unit with the rest
 
     @property
     def imported(self) -> Manifest:

@@ -58,9 +58,11 @@ class Path:
         return self.mapped(lambda values: np.maximum(values, 0)) if read.min() >= 0 and settled else self
 
 
-def interval(forecast: np.ndarray, spread: np.ndarray, errors: int) -> tuple[np.ndarray, np.ndarray]:
+def interval(
+    forecast: np.ndarray, spread: np.ndarray, errors: float | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Low and high [horizon], from a standard deviation [horizon] that `errors` past errors gave."""
-    half = stats.t.ppf((1 + LEVEL) / 2, max(errors, 1)) * spread
+    half = stats.t.ppf((1 + LEVEL) / 2, np.maximum(errors, 1)) * spread
     return forecast - half, forecast + half
 
 

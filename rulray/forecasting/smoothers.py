@@ -56,8 +56,8 @@ def _averaged(values: np.ndarray, settings: ForecastSettings, log: bool) -> tupl
     spread = np.sqrt((recent * missed**2).sum(0) / recent.sum(0))
     spread = extend(np.interp(every[:reach], ahead, np.maximum.accumulate(spread)), settings.horizon)
     # Errors that overlap are worth only so many separate ones, and the choice has made them look smaller.
-    separate = (len(y) - first) / np.sqrt(reach)
-    low, high = interval(forecast, spread * np.sqrt(1 + 3 / separate), round(separate))
+    separate = np.maximum((len(y) - first) / np.minimum(every, reach), 1)
+    low, high = interval(forecast, spread * np.sqrt(1 + 2 / separate), separate)
     path = Path(forecast, low, high, f"smoothers{transform.words}", settings)
     missed *= transform.scale
     missed = (

@@ -13,10 +13,9 @@ from rulray.features.inputs import LEVEL
 from rulray.features.kernel import ABSENT, IMPOSSIBLE, JUMPED, RECENT, STUCK, UNLOGGED
 from rulray.features.normal import Alerts
 from rulray.features.state import State
-from rulray.features.wear import Wear
 from rulray.fleet.lives import Lives
 from rulray.models.estimate import Estimate
-from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults
+from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults, Wear
 from rulray.readers.events import ACKNOWLEDGED
 
 MEMORY = 3.0  # times the slowest mean's lag: what lies further back hardly counts in an answer

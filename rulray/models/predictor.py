@@ -11,7 +11,6 @@ from rulray.features.covariates import Covariates
 from rulray.features.normal import Alerts
 from rulray.features.scaling import Scaler
 from rulray.features.state import Measured, State, Tracker
-from rulray.features.wear import Wear
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 from rulray.models.age import AgeCurve
@@ -116,3 +115,15 @@ class Predictor(Protocol):
 
     def on(self, device: str) -> Predictor:
         """A copy whose network runs there."""
+
+
+@dataclass(frozen=True)
+class Wear:
+    """[histories, sensors], unless they say otherwise."""
+
+    health: np.ndarray  # [histories] from 1 to 0
+    onset: np.ndarray  # [histories] a time, or NaN where no wear shows
+    moved: np.ndarray  # how far, on a scale that all sensors share
+    shows: np.ndarray  # that is no mere scatter
+    apart: np.ndarray  # far from the fleet's usual level, and not through the wear that shows
+    level: np.ndarray  # from that usual level, on the compressed scale of z-scores

@@ -189,7 +189,7 @@ def _store(
             summary["notes"].append(
                 f"{idle:,} gaps of over {clock.idle_after:g} steps count as idle (--always-running counts them as use)"
             )
-        summary["notes"] += notes or inventory.remarks() * (not layout.arrays)
+        summary["notes"] += notes if layout.arrays else inventory.remarks()
         for name, file in files.items():
             content = pa.BufferOutputStream()
             pq.write_table(beside[name], content)

@@ -20,7 +20,7 @@ from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.core.threads import one_thread
 from rulray.engine.cluster import connected
-from rulray.engine.resources import Workers, require_shared
+from rulray.engine.resources import Workers, require_shared, training_workers
 from rulray.features.covariates import fit_covariates
 from rulray.features.scaling import Scaler
 from rulray.features.screening import most_telling, screen
@@ -233,3 +233,17 @@ class _RoundLog:
             log.warning(f"Training went on from step {self.resumed_from} of {record['steps']}.")
         text = "training: step {step} of {steps}, validation RMSE {validation_rmse:.2f}".format(**record)
         log.info(text, extra={"done": record["step"] / record["steps"]})
+
+
+def train(fleet: Fleet, config: TrainConfig, work: Location, device: str) -> TrainedModel:
+    with work_folder(work, "train", fleet.fingerprint, config.identity) as folder:
+        workers = training_workers(config.workers, device, fleet.imported.summary["rows"])
+        recipe = Recipe.of(fleet, folder)
+        if fleet.limits and not recipe.survey.lives.failed.any():
+            limit = fleet.limits[-1]
+            raise RulrayError(
+                f"{fleet.name}: no unit's {limit.sensor} has {'risen' if limit.rising else 'fallen'} to "
+                f"{limit.value:g}, so there is no such time to learn. Give a limit that a unit has reached, or none "
+                "for health alone; `rulray forecast --threshold` follows each unit's trend to any limit."
+            )
+        return recipe.train("model", recipe.prepare("model", config), workers)

@@ -27,9 +27,8 @@ from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
-from rulray.pipelines.peers import with_levels
 from rulray.pipelines.publishing import memory_before, rows_before
-from rulray.pipelines.score import Scorer, for_scoring, score
+from rulray.pipelines.score import Scorer, for_scoring, score, with_levels
 from rulray.pipelines.spectra import spectra
 from rulray.reports.fleet import BESIDE, FleetReport
 from rulray.reports.measures import Measures

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from rulray.core.errors import some
 from rulray.core.stored import to_record
+from rulray.engine.data import map_rows
+from rulray.features.peers import Panel
 from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
-from rulray.pipelines.peers import with_levels
 from rulray.scoring.latest import Scored, ScoringOptions, score_latest
 from rulray.scoring.orders import check_orders, mark_unordered
 from rulray.scoring.requirements import ongoing_limits, remarks_on_records
@@ -46,7 +47,7 @@ class Scorer:
 
 
 def for_scoring(model: TrainedModel, fleet: Fleet) -> Fleet:
-    """Whose lives are cut as the model's were."""
+    """The fleet with the model's limits, so that its lives end as those in training did."""
     return replace(fleet, limits=ongoing_limits(model, fleet.limits))
 
 
@@ -120,3 +121,17 @@ def conclude(
         "unmatched_events": unmatched[:100],
         "seconds": round(time.monotonic() - began, 2),
     }
+
+
+def panels_of(model: TrainedModel, fleet: Fleet) -> list[Panel]:
+    """The readings by which units are compared, for each batch of files."""
+    assert model.predictor.tracker
+    read = fleet.reader(model.columns, model.clock).read
+    return list(map_rows([partial(read, batch) for batch in fleet.batches], model.predictor.tracker.panel))
+
+
+def with_levels(model: TrainedModel, fleet: Fleet) -> Fleet:
+    """The fleet with what all its units read at each time, if the model compares each unit with the rest."""
+    if not model.compares_units or fleet.levels is not None or not (panels := panels_of(model, fleet)):
+        return fleet
+    return replace(fleet, levels=Panel.join(panels).levels())

@@ -67,7 +67,7 @@ def bearing_faults(
     for row in np.flatnonzero(strength.any(1)):
         order = lines[sensors[indices[strength[row].argmax()]]]
         at = hertz[order][row] if order in hertz else np.nan
-        named[row] = FAULTS[order].replace("_", " ") + f", {at:.0f} Hz" * bool(np.isfinite(at))
+        named[row] = FAULTS[order].replace("_", " ") + (f", {at:.0f} Hz" if np.isfinite(at) else "")
     return named
 
 

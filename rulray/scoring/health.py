@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rulray.features.wear import Wear
 from rulray.models.model import TrainedModel
-from rulray.models.predictor import Histories
+from rulray.models.predictor import Histories, Wear
 from rulray.scoring.alerts import rounded_times
 
 SUSPECTS = 6  # the sensors that moved most are tried

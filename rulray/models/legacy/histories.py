@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rulray.features.kernel import ABSENT, IMPOSSIBLE, JUMPED, RECENT, STUCK
-from rulray.features.wear import Wear
 from rulray.fleet.lives import Lives, end_readings
 from rulray.models.estimate import Estimate
 from rulray.models.legacy.cleaning import LOOKBACK, smoothing_span, where
@@ -17,7 +16,7 @@ from rulray.models.legacy.companions import summarise
 from rulray.models.legacy.scaling import Scaled
 from rulray.models.legacy.series import Sums
 from rulray.models.legacy.wear import measure_wear
-from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults
+from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults, Wear
 
 
 @dataclass(frozen=True)
