@@ -23,7 +23,7 @@ from rulray.forecasting.grid import Grid, Series
 from rulray.forecasting.inputs import open_input
 from rulray.forecasting.outlook import Request, look_ahead
 from rulray.forecasting.saved import Base
-from rulray.forecasting.settings import CLASSICAL, METHODS, ForecastSettings
+from rulray.forecasting.settings import METHODS, ForecastSettings
 from rulray.readers.layout import Layout
 
 # The horizon, and how many steps before the end each test period ends.
@@ -143,7 +143,6 @@ def pretrained(data: Path) -> None:
     ways = {
         "auto": {},
         "chronos": {"method": "chronos", "model": "amazon/chronos-bolt-tiny"},
-        "blend": {"among": CLASSICAL},
     }
     row("series", *(f"{way}: {figure}" for way in ways for figure in ("RMSE", "covers", "seconds")))
     for name, (values, horizon, season) in sensors(data).items():
