@@ -105,7 +105,9 @@ class OrderBook:
         return lives[(stop > start) & ~put(False, ended + 1, events.retired)]
 
     def notes(self) -> list[str]:
-        unknown = self.lives().query("entry.isna()").failed
+        lives = self.lives()
+        # What came before a unit's first service is not missed.
+        unknown = lives.failed[lives.entry.isna() & (lives.failed | ~lives.unit.isin(self.events.unit))]
         remark = (
             f"{len(unknown):,} lives, of which {unknown.sum():,} failed, are left out, since nothing says when they "
             "began; to count them, give each unit's date as the column installed in --units"

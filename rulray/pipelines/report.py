@@ -75,14 +75,13 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
     )
     rows = rows.join(plan.drop(columns="age"))
     # A unit that has long been silent has most likely been taken out, whatever its last readings said.
-    order = {
-        "can_wait": rows.urgent.ne(True),
-        "silent": rows.status.str.contains("stale"),
-        "safe": -rows.risk.round(4),
-    }
-    rows = rows.assign(**order).sort_values(
-        ["stopped", *order, "rul_low", "rul", "health", "label"], ignore_index=True
+    silent = rows.status.str.contains("stale") & ~rows.status[~rows.stopped].str.contains("stale").all()
+    can_wait = ~(rows.urgent.eq(True) & (rows.risk >= alarm.threshold))
+    order = {"silent": silent, "can_wait": can_wait, "safe": -rows.risk.round(4)}
+    rows = rows.assign(
+        **order, alert=rows.alert & ~silent, attention=(rows.risk >= alarm.threshold) & ~silent
     )
+    rows = rows.sort_values(["stopped", *order, "rul_low", "rul", "health", "label"], ignore_index=True)
     page = FleetReport(Location(fleet.name).name, model, night, rows, alarm)
 
     told, detail = page.told
@@ -95,9 +94,7 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
     content = page.page(
         {label: history for part, _ in parts for label, history in part.items()},
         changes,
-        spectra=spectra(
-            model, fleet, told[told.alert | (told.risk >= alarm.threshold) | told.wanted], page.measures
-        ),
+        spectra=spectra(model, fleet, told[told.alert | told.attention | told.wanted], page.measures),
         drifted=run["drift"]["drifted"][:20],
         plan=None if given is None else given.attrs["name"].rpartition("/")[2],
         demand=[

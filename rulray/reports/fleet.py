@@ -37,8 +37,8 @@ class FleetReport:
     name: str
     model: TrainedModel
     night: dt.date
-    # The RUL table, most at risk first, with each row's `label`, `risk` and `wanted`, and the plan's `action`,
-    # `urgent`, `service_in` and `service_date`.
+    # The RUL table, most at risk first, with each row's `label`, `risk`, `attention` and `wanted`, and the plan's
+    # `action`, `urgent`, `service_in` and `service_date`.
     rows: pd.DataFrame
     alarm: AlarmRule
 
@@ -94,7 +94,7 @@ class FleetReport:
             "counts": {
                 "rows": len(rows),
                 "units": rows.unit.nunique(),
-                "attention": int((running.risk >= self.alarm.threshold).sum()),
+                "attention": int(running.attention.sum()),
                 "alerts": int(running.alert.sum()),
                 "flagged": int((running.status != "ok").sum()),
                 "stale": int(running.status.str.contains("stale").sum()),
@@ -155,7 +155,7 @@ class FleetReport:
                 alert=rows.alert,
                 atLeast=rows.at_least,
                 openEnded=rows.rul_high >= model.cap * (1 - 1e-6),
-                attention=rows.risk >= self.alarm.threshold,
+                attention=rows.attention,
             )
         )
         units = {

@@ -56,8 +56,8 @@ const alerts = DATA.alerts && [el("h2", {}, "Alerts for leaving normal behaviour
   fill(card("", DATA.alerts.count > DATA.alerts.each.length ? `The latest ${DATA.alerts.each.length} of ${number(DATA.alerts.count)}.` : !DATA.alerts.count && "None was raised.",
     DATA.alerts.count > 0 && el("div", { style: "max-height:320px;overflow:auto", tabindex: 0 }, table(["Unit", "From", "To", "Sensors", "Outcome"],
       DATA.alerts.each.toReversed().map((alert) => [alert.unit, alert.from, alert.to, alert.sensors, OUTCOMES[alert.outcome]])))), { id: "alerts" }, [])];
-const summary = el("p", { class: DATA.drift?.drifted ? "warn" : "", style: "margin-bottom:12px" },
-  `${number(DATA.nights)} nights from ${DATA.from} to ${DATA.to}, ${number(DATA.units)} units. ${DATA.verdict}`);
+const summary = fill(card(`${number(DATA.nights)} nights from ${DATA.from} to ${DATA.to}, ${number(DATA.units)} units`, "",
+  el("ul", { class: DATA.drift?.drifted ? "warn" : "" }, DATA.verdict.split(/(?<=\.) (?=[A-Z])/).map((sentence) => el("li", {}, sentence)))), { style: "margin-bottom:12px" }, []);
 const nights = DATA.by_night ?? [], days = nights.map((night) => (Date.parse(night.date) - Date.parse(DATA.from)) / 864e5);
 const overTime = (key, colour) => ({ x: days, y: percents(nights.map((night) => night[key])), colour });
 const skipped = [...Object.entries(DATA.skipped ?? {}), ...Object.entries(DATA.not_retrained ?? {}).map(([date, why]) => [date, `the earlier model was used: ${why}`])];
@@ -79,7 +79,7 @@ fill(MAIN, {}, !DATA.cost ? [summary] : [
     card("Predicted against observed risk", `Over all rows, ${percent(DATA.predicted_risk)} against ${percent(DATA.observed_risk)}. For the riskiest, ${percent(DATA.at_the_top.predicted_risk)} against ${percent(DATA.at_the_top.observed_risk)}.`,
       table(["Risk", "Rows", "Predicted", "Observed"], DATA.calibration.map((band) =>
         [`${number(100 * band.from)} to ${percent(band.to)}`, number(band.predictions), percent(band.predicted_risk), percent(band.observed_risk)]))),
-    card(`Cost per 1,000 ${UNIT} run`, "At the assumed costs. "
+    card(`Cost per 1,000 ${UNIT}`, "At the assumed costs. "
       + (DATA.cost.interval === null ? "No fixed interval cost less than running to failure." : `The fixed interval is about ${number(DATA.cost.interval)} ${UNIT}.`), costs(DATA.cost)),
     suggestion(DATA.suggested)),
   el("h2", {}, "Each failure, and what was said before it"),

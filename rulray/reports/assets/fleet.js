@@ -27,7 +27,7 @@ function planText(i) {
   return `service ${U.serviceByDate ? nearDate(after(SERVICE.get(i))) : SERVICE.get(i) ? `in ${lifeNumber(SERVICE.get(i))}` : "now"}`;
 }
 const loud = (test, words) => words && el("span", { class: test ? "loud" : "" }, words);
-const planCell = (i) => loud(stateOf(i).urgent || (stateOf(i).action === "no_room" && stateOf(i).attention), planText(i));
+const planCell = (i) => loud(stateOf(i).attention && (stateOf(i).urgent || stateOf(i).action === "no_room"), planText(i));
 const riskCell = (i) => loud(stateOf(i).attention, U.risk[i] === null ? "" : chanceText(U.risk[i]));
 
 const CHANGES = {
@@ -105,7 +105,7 @@ function planCard() {
   const source = DATA.plan ? `From ${DATA.plan}.` : "This plan assumes that a failure costs as much as ten services, and that the workshop has no limit. To show your own plan, write the report with --plan.";
   return fill(card("The plan", `${COUNTS.service ? `${counted(COUNTS.service, "service")}.` : "No service is due."} ${source}`,
     COUNTS.urgent > 0 && el("p", { class: "warn" }, link({ only: "urgent", q: null, page: 1 }, {}, `Check ${number(COUNTS.urgent)} first`),
-      ": the risk is high, and the data is doubtful."),
+      ": they may be due soon, and the data is doubtful."),
     COUNTS.noRoom > 0 && el("p", { class: "warn" }, link({ only: "no-room", q: null, page: 1 }, {}, counted(COUNTS.noRoom, "more is due", "more are due")),
       ", but the workshop has no room. The plan spends its room where that saves most, which need not be on the most urgent."),
     el("ul", {}, [...U.name.keys()].filter((i) => stateOf(i).action === "no_room" && stateOf(i).attention).slice(0, 2 * MOST_LINKS)

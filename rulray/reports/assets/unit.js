@@ -66,7 +66,7 @@ function outlookWords(i, history) {
 
 function planWords(i) {
   const words = { service: SERVICE.has(i) && `service it ${serviceText(SERVICE.get(i))}`, no_room: "it is due, but the workshop has no room",
-    check: stateOf(i).urgent ? "check it now, since its risk is high and its data is doubtful" : stateOf(i).status === "ok" ? "check it" : "check the unit or mend its data first", later: "it can wait" }[stateOf(i).action];
+    check: stateOf(i).urgent ? "check it now, since it may be due soon and its data is doubtful" : stateOf(i).status === "ok" ? "check it" : "check the unit or mend its data first", later: "it can wait" }[stateOf(i).action];
   return words && el("p", { class: stateOf(i).action === "no_room" ? "answer loud" : "answer" }, `The plan: ${words}.`);
 }
 
