@@ -53,19 +53,22 @@ class Training:
 
         The examples go to the card if they take under half of its share of that, and else a batch at a time.
         """
-        design, columns, folds = self.task.design, [], []
+        design, columns, folds = self.task.design, list[Tensor](), list[np.ndarray]()
+        count = sum(len(range(self.worker, shard.count, self.workers)) for shard in self.task.shards)
         for shard in self.task.shards:
-            own = Examples.read(shard.url)[self.worker :: self.workers]
+            own, first = Examples.read(shard.url)[self.worker :: self.workers], sum(map(len, folds))
             to_end = own.to_end + np.float32(design.whole_steps / 2)
             outcome = np.minimum(to_end, design.cap), own.failed & (to_end < design.cap), own.weight
-            columns.append(
-                [self.network.prepare(own.inputs).half(), *(torch.tensor(x).float() for x in outcome)]
-            )
-            folds.append(own.fold)
-        size = sum(tensor.nbytes for shard in columns for tensor in shard)
+            values = [self.network.prepare(own.inputs).half(), *(torch.tensor(x).float() for x in outcome)]
+            # Joining the shards at the end would take twice the memory.
+            columns = columns or [each.new_empty(count, *each.shape[1:]) for each in values]
+            for column, each in zip(columns, values):
+                column[first : first + len(own)] = each
+            folds.append(own.fold.copy())
+        size = sum(column.nbytes for column in columns)
         free, total = torch.cuda.mem_get_info(self.device) if self.device.type == "cuda" else (0, 0)
         place = self.device if 2 * size < min(free, gpu_share * total) else "cpu"
-        examples = Batch(*(torch.cat(column).to(place) for column in zip(*columns)))
+        examples = Batch(*(column.to(place) for column in columns))
         fold = np.concatenate(folds)
         examples.weight.div_(examples.weight.mean())
         return examples, [np.flatnonzero(fold != member) for member in range(design.shape.members)]

@@ -16,6 +16,7 @@ from rulray.training.task import Task
 SHARED = {"num_threads": 1, "force_col_wise": True, "verbose": -1, "feature_pre_filter": False}
 HORIZONS = (0.025, 0.15)  # of the median life
 RISK_EXAMPLES = 120  # for each failure; with few failures, the network needs more than trees do
+MOST_EXAMPLES = 1_000_000  # which bounds their memory, beside that of the network's training
 RISK = {"objective": "poisson", "poisson_max_delta_step": 0.01, "max_delta_step": 1.0, "max_bin": 127}
 RISK |= {"learning_rate": 0.08, "feature_fraction": 0.4, "lambda_l2": 3, "min_sum_hessian_in_leaf": 0.1}
 RISK |= {"min_data_per_group": 20, "num_iterations": 100}
@@ -55,7 +56,7 @@ def fit_risk_trees(task: Task, left_out: list[list[int]]) -> list[RiskTrees]:
     They are Poisson regressions of failures on running time, both discounted by how far ahead they lie. A survivor
     so counts for as long as it was seen. Each failed life weighs one failure, however many examples it gave.
     """
-    examples, design = task.about(RISK_EXAMPLES * task.failures), task.design
+    examples, design = task.about(min(RISK_EXAMPLES * task.failures, MOST_EXAMPLES)), task.design
     data = _dataset(task, examples.inputs, RISK, label=examples.to_end)
     horizons = tuple(max(share * design.life, 1 + index) for index, share in enumerate(HORIZONS))
     leaves = int(np.clip(0.6 * task.failures**0.5, 4, 127))
