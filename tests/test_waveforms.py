@@ -72,6 +72,7 @@ SAVED = {
     "bare": text(lambda n, value: f"{value}"),
     "header": text(lambda n, value: f"{n},{value}", "\ufeffn,X\r\n", "\r\n"),
     "german": text(lambda n, value: f"{n};{value}".replace(".", ","), "Lüfter 3\n\nn;x\n"),
+    "remarks": text(lambda n, value: f"{value},ok," + "\n  " * (n == 5), "x,remark,\ng,,\n"),
     "tabs": text(lambda n, value: f"{value}\t{n}", "x\tn\n"),
 }
 

@@ -25,7 +25,7 @@ LENGTHS = ("duration", "lifetime", "life", "ttf", "timetofailure", "stop", "exit
 ENDINGS = ("failed", "event", "failure", "observed", "censored", "suspended", "status")
 ENTRIES = ("entry", "start", "entryage")
 FAILED = dict.fromkeys(("failure", "failed", "f"), True) | dict.fromkeys(
-    ("censored", "suspended", "suspension", "s", "running", "maintenance", "retired"), False
+    ("installed", "censored", "suspended", "suspension", "s", "running", "maintenance", "retired"), False
 )
 YES = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
 

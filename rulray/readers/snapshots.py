@@ -244,10 +244,21 @@ def _parquet(content: bytes, layout: Layout) -> Snapshot:
     return _of_table(pq.read_table(pa.BufferReader(content), use_threads=False), layout)
 
 
+def _has_begun(cells: list[str], header: list[str] | None) -> bool:
+    """Below a header any number is data. A title may hold one too, but seldom as its last cell."""
+    filled = [cell for cell in cells if cell]
+    return any(re.fullmatch(_NUMBER, cell, re.I) for cell in (filled if header else filled[-1:]))
+
+
 def _text(content: bytes, layout: Layout) -> Snapshot:
-    """The numbers begin at the first line that is mostly numbers, below any header and any titles."""
+    """The numbers begin below any titles, header and row of measures."""
     if layout.encoding or not content[:HEAD].isascii() or b"\0" in content[:HEAD]:
-        content = content.decode(layout.encoding or encoding_of(content[:HEAD])).lstrip("\ufeff").encode()
+        content = (
+            content.decode(layout.encoding or encoding_of(content[:HEAD]))
+            .lstrip("\ufeff")
+            .replace("−", "-")
+            .encode()
+        )
     lines = content[:HEAD].decode(errors="replace").splitlines()
     last = next((line for line in reversed(lines[:-1] or lines) if line.strip()), "")
     mark = next(
@@ -261,12 +272,7 @@ def _text(content: bytes, layout: Layout) -> Snapshot:
         cells = [cell.strip().strip('"') for cell in line.split(mark)]
         if _wanted(cells, layout) and len(cells) == width:
             header, start = cells, len(lines)
-        elif (
-            len(cells) == width
-            and cells[-1]
-            and re.fullmatch(_NUMBER, cells[-1], re.I)
-            and any(map(str.strip, cells))
-        ):
+        elif len(cells) == width and _has_begun(cells, header):
             start = number
             break
     if header is None and start and not layout.columns and width != len(layout.arrays):
@@ -279,7 +285,9 @@ def _text(content: bytes, layout: Layout) -> Snapshot:
     table = csv.read_csv(
         pa.BufferReader(content),
         csv.ReadOptions(use_threads=False, skip_rows=start, column_names=names, block_size=len(content) + 1),
-        csv.ParseOptions(delimiter=mark),
+        csv.ParseOptions(
+            delimiter=mark, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip"
+        ),
         csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
