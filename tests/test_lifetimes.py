@@ -163,6 +163,20 @@ def test_a_fleet_with_no_sensors_goes_by_age_and_facts(run):
     assert fit_in(from_fleet) == pytest.approx(fit_in(from_orders), rel=1e-3)
 
 
+def test_in_a_mixed_fleet_the_facts_count_for_a_unit_with_no_readings():
+    end = pd.Timestamp("2019-12-31")
+    orders, units = plant(40, scales=(200, 80), end=end)
+    rows = pd.MultiIndex.from_product(
+        [units.unit[2:], pd.date_range("2018-07-01", end)], names=["unit", "time"]
+    ).to_frame(index=False)
+    rows["heat"] = np.random.default_rng(0).normal(size=len(rows))
+    with off_ray():
+        model = rulray.train(rows, orders, units=units, steps=30)
+    renewed = pd.DataFrame({"unit": ["F0", "F1"], "time": end - pd.Timedelta(days=1), "event": "maintenance"})
+    said = rulray.score(model, rows, events=pd.concat([orders, renewed]), units=units, date=end).head(2)
+    assert set(said.rests_on) == {"age_and_facts"} and said.rul.tolist() == pytest.approx([179, 71], rel=0.2)
+
+
 def test_a_unit_with_orders_and_no_readings_gets_an_answer_from_its_age():
     orders, _ = plant(30, scales=(150, 150), end=pd.Timestamp("2019-12-31"))
     days = pd.date_range("2018-07-01", "2019-12-31")

@@ -14,6 +14,7 @@ from rulray.core.errors import RulrayError
 from rulray.core.plain import plain
 from rulray.core.storage import Location
 from rulray.engine.cluster import ON_RAY_FROM, connect
+from rulray.fleet.failures import Limit
 from rulray.fleet.source import open_fleet
 from rulray.pipelines import importing
 from rulray.pipelines.opening import (
@@ -127,6 +128,18 @@ def forecast(series: Data, output: Place | None = None, *, horizon: int, **optio
             if own is not None
         }
 
+    if limits := [Limit.parse(text) for text in importing.names_in(options.pop("limit", None) or ())]:
+        if len(limits) > 1 or any(
+            options.get(name) is not None for name in ("sensor", "threshold", "direction")
+        ):
+            raise RulrayError("One --limit stands for --sensor, --threshold and --direction. Give it alone.")
+        sides = {True: "above", False: "below", None: None}
+        options |= {
+            "sensor": limits[0].sensor,
+            "threshold": limits[0].value,
+            "direction": sides[limits[0].rising],
+        }
+    units = options.pop("units", None)
     events, date = options.pop("events", None), as_date(options.pop("date", None))
     options["at_usual"], device = (
         importing.names_in(options.pop("settings", None) or ()),
@@ -137,7 +150,7 @@ def forecast(series: Data, output: Place | None = None, *, horizon: int, **optio
         os.fspath(output) if output else None, settings, date, device=device, **taken(pipeline.ForecastJob)
     )
     with scratch_folder(None) as scratch:
-        fleet = open_readings(series, events, layout_from(options), scratch, date)
+        fleet = open_readings(series, events, layout_from(options), scratch, date, units)
         frame, (summary, lines) = pipeline.forecast(fleet, job, logging.getLogger(__name__).warning)
     frame.attrs = {"run": plain(summary), "text": "\n".join(lines)}
     return frame

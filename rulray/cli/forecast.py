@@ -73,6 +73,8 @@ def forecast(
     ] = False,
     seed: options.Seed = None,
     events: options.Events = None,
+    units: options.Units = None,
+    limit: options.Limit = None,
     address: options.Address = None,
     as_json: options.Json = False,
     *,
@@ -86,7 +88,7 @@ def forecast(
         epochs=epochs, events=events, date=date, sensor=sensor, only=only, resample=resample, backtest=backtest,
         holdout=holdout, diagnose=diagnose, plot=plot, threshold=threshold, direction=direction, table=table,
         save=save, base=base, unfreeze=unfreeze, keep_head=keep_head, address=address, settings=settings,
-        model=model, device=device, **reading,
+        model=model, device=device, units=units, limit=limit, **reading,
     ).attrs  # fmt: skip
     options.answer(told["run"], told["text"], as_json)
 

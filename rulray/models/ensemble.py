@@ -19,6 +19,7 @@ from rulray.features.state import Measured, State, Tracker
 from rulray.fleet.clock import Clock
 from rulray.fleet.lives import Lives
 from rulray.models.age import AgeCurve
+from rulray.models.basis import FACTS
 from rulray.models.calibration import Calibration
 from rulray.models.curve import EDGES, Curve, curve_of
 from rulray.models.design import Design
@@ -65,7 +66,7 @@ class Ensemble:
     modes: Modes | None = None
     fallback: str = ""  # as in `Basis`
     sway: Array | None = None  # [sensors] how far each can move the life left, as a share of it
-    by_facts: AgeAndFacts | None = None  # in place of the age curve
+    by_facts: AgeAndFacts | None = None  # for units that have no readings
     # Stored as weights.
     network: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False)
     pretrained: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False)
@@ -117,7 +118,7 @@ class Ensemble:
         every = {
             "network": self.network and NetworkEstimator(self.network),
             "trees": self.trees,
-            "age": self.by_facts or self.age_curve,
+            "age": self.by_facts if self.fallback == FACTS else self.age_curve,
             "pretrained": self.references
             and PretrainedEstimator(self.references, self.pretrained, layout, lags),
         }
@@ -137,9 +138,9 @@ class Ensemble:
         estimators, times = self.estimators, EDGES[1:] * self.cap
         curves = {name: estimators[name].below(inputs, times) for name in self.calibration.weights}
         below = self.calibration.below(curves)
-        # Of a life in which no sensor has been read, only the age is known.
+        # Of a life in which no sensor has been read, only the age and the facts are known.
         if self.age_curve and (unread := np.isnan(self.design.layout.by_sensor(inputs)[:, -1]).all(1)).any():
-            below[unread, 1:] = self.age_curve.below(inputs[unread], times)
+            below[unread, 1:] = (self.by_facts or self.age_curve).below(inputs[unread], times)
         return curve_of(below, EDGES, self.design.step)
 
     def estimate(self, inputs: np.ndarray, horizon: float | None) -> Estimate:

@@ -82,6 +82,14 @@ class Recipe:
     def survey(self) -> Survey:
         return survey_fleet(self.fleet, self.columns, self.clock)
 
+    @cached_property
+    def has_unread_units(self) -> bool:
+        """Some or all units are known only from their work orders."""
+        named = set() if self.fleet.events is None else set(self.fleet.events["unit"].unique().to_pylist())
+        return self.columns.no_sensors or (
+            self.clock.has_dates and bool(named.difference(self.survey.lives.unit))
+        )
+
     def prepare(self, name: str, config: TrainConfig, left_out: Collection[str] = ()) -> Tasks:
         return self.with_examples(name, self.tasks(config, left_out))
 
@@ -123,7 +131,7 @@ class Recipe:
         for part, own in parts.items():
             sensors = most_telling(sample.select(sample.component == part) if part else sample, scaler)
             task = Task.for_lives(config, own, tracker, covariates, sensors, cap)
-            if self.columns.no_sensors and covariates.facts and task.failures >= FEWEST_UNITS:
+            if self.has_unread_units and covariates.facts and task.failures >= FEWEST_UNITS:
                 known, inputs = self.fleet.records(self.clock).facts, task.design.layout.names
                 task = replace(task, by_facts=AgeAndFacts.fit(own, known, covariates, inputs))
             tasks[part] = replace(task, notes={"dropped": dropped | unused})

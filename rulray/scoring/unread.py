@@ -1,4 +1,4 @@
-"""Units that have work orders and no readings, which get an answer from their age."""
+"""Units that have work orders and no readings, which get an answer from their age and facts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rulray.fleet.clock import time_values
 from rulray.fleet.cutting import Cutter
-from rulray.models.basis import AGE
+from rulray.models.basis import AGE, FACTS
 from rulray.models.model import TrainedModel
 from rulray.scoring.latest import Scored, ScoringOptions, score_latest
 from rulray.scoring.orders import unlike
@@ -28,8 +28,16 @@ def with_unread(rows: pa.Table, model: TrainedModel, cutter: Cutter, options: Sc
         return rows
     lives = cutter.cut(pa.table({"unit": pa.array(names, pa.string()), "time": np.full(len(names), now)}))
     more = Scored.join(score_latest(model, lives, ScoringOptions(options.horizon))).rows
+    parts = more["component"].to_pylist() if model.parts else [""] * len(more)
+    bases = pa.array(
+        FACTS if getattr(model.parts.get(part, model).predictor, "by_facts", None) else AGE for part in parts
+    )
     running = pc.is_null(more["stopped_by"])
-    for name, text in {"status": "ok", "detail": "known only from its work orders", "rests_on": AGE}.items():
+    for name, text in {
+        "status": "ok",
+        "detail": "known only from its work orders",
+        "rests_on": bases,
+    }.items():
         more = more.set_column(more.column_names.index(name), name, pc.if_else(running, text, more[name]))
     more = more.set_column(
         more.column_names.index("_duty"), "_duty", pa.repeat(float(model.clock.busy), len(more))

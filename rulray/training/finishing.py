@@ -87,7 +87,6 @@ def _by_age(task: Task, ensemble: Ensemble) -> Ensemble:
         ensemble,
         calibration=Calibration({"age": (1.0, 1.0)}, units=task.failures),
         age_curve=AgeCurve.at_random(lives) if at_random else AgeCurve.of_lives(lives),
-        by_facts=task.by_facts,
         fallback=FACTS if task.by_facts else RATE if at_random else AGE,
         sway=np.zeros(1),
     )

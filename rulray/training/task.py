@@ -41,7 +41,7 @@ class Task:
     lives: pd.DataFrame  # a survey's, with their folds; none that is left out
     shards: tuple[Shard, ...] = ()
     normal: Normal | None = None
-    by_facts: AgeAndFacts | None = None  # for a fleet with no sensors
+    by_facts: AgeAndFacts | None = None  # for units that have no readings
     base: tuple[Network, float] | None = (
         None  # whose weights it starts from, and how much longer lives are here
     )
@@ -80,7 +80,7 @@ class Task:
 
     def bare(self) -> Ensemble:
         """With no estimator yet."""
-        return Ensemble(self.design, replace(self.tracker, normal=self.normal))
+        return Ensemble(self.design, replace(self.tracker, normal=self.normal), by_facts=self.by_facts)
 
     def sampler(self) -> Sampler:
         folds = self.lives.groupby("unit").fold.first()

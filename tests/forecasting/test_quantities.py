@@ -103,3 +103,10 @@ def test_chronos_says_what_to_install_and_what_it_cannot_load(run, monkeypatch, 
     assert "cannot be loaded" in run.error(line)
     monkeypatch.setattr(chronos, "find_spec", lambda _: None)
     assert "pip install '.[chronos]'" in run.error(line)
+
+
+def test_a_limit_names_the_sensor_and_its_threshold():
+    rows = frame(np.arange(100.0), other=1.0)
+    assert rulray.forecast(rows, horizon=80, limit="y=150").attrs["run"]["crossing"] == 1
+    with pytest.raises(rulray.RulrayError, match="Give it alone"):
+        rulray.forecast(rows, horizon=80, limit="y=150", sensor="other")
