@@ -97,6 +97,7 @@ class Series:
     values: np.ndarray  # [steps], NaN where nothing was read; the first and the last are readings
     grid: Grid
     turn: float | None = None  # for a direction, where its scale begins: 0 or -180
+    weatherproof: bool = False  # the seasons of the year cannot move it
 
 
 def parse_step(text: str, kind: str) -> Grid:

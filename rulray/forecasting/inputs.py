@@ -57,6 +57,7 @@ def open_input(
     source: Fleet, sensor: str | None, resample: str | None, only: str | None, settings: tuple[str, ...] = ()
 ) -> Input:
     first, running, categories = None, None, tuple[str, ...]()
+    stored_categories = source.manifest.columns.categories if source.manifest else ()
     if source.manifest:
         clock, stored = source.manifest.clock, source.manifest.columns
         names = [name for name in stored.numbers if name != stored.running]
@@ -78,7 +79,7 @@ def open_input(
     if chosen is None:
         problem = f"has no sensor {sensor}" if sensor else "has several sensors"
         raise RulrayError(f"{source.name} {problem}. Choose one of {some(names, 8)} with --sensor.")
-    given = tuple(find(names, name) or "" for name in settings)
+    given = tuple(find([*names, *stored_categories], name) or "" for name in settings)
     if "" in given or chosen in given:
         raise RulrayError(
             f"--settings takes other columns of numbers than {chosen}. {source.name} has {some(names, 8)}."
@@ -91,7 +92,12 @@ def open_input(
         else None
     )
     extraction = Extraction(chosen, clock, grid, source.layout.timezone, only)
-    return Input(source, Columns((chosen,), given, running, categories), extraction, first)
+    return Input(
+        source,
+        Columns((chosen,), given, running, (*categories, *set(given) & set(stored_categories))),
+        extraction,
+        first,
+    )
 
 
 def _first_log(source: Fleet) -> Log:

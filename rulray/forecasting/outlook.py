@@ -62,7 +62,10 @@ def look_ahead(series: Series, request: Request, path: Path | None = None) -> Pr
         grid = replace(grid, last=float(grid.times(np.array([-settings.horizon]))[0]))
     if not settings.season:
         settings = replace(
-            settings, season=_season(values, grid, settings), calendar=grid.seasons, year=grid.year
+            settings,
+            season=_season(values, grid, settings),
+            calendar=grid.seasons,
+            year=None if series.weatherproof else grid.year,
         )
     settings = replace(settings, method=settings.methods[0]) if len(settings.methods) == 1 else settings
     backtests = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,8 @@ from rulray.forecasting.outlook import Projection, Request, known_part, look_ahe
 from rulray.forecasting.path import Path, UnfitError
 
 CONFLICT = "conflicting_rows"
+# Over a few months, only its name tells a measure of damage from one that follows the weather.
+DAMAGE = re.compile("vib|accel|rms|kurtosis|wear|crack|thickness|leak|error|debris|particle", re.I)
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,11 @@ class Extraction:
         own = unwrapped(values[span], np.zeros(len(time), int)) if is_angle(self.sensor) else values[span]
         turn = -180.0 * (values[span] < 0).any() if (np.abs(own - values[span]) > 1).any() else None
         try:
-            series = replace(to_series(time, own, self.clock.kind, self.resample, self.zone), turn=turn)
+            series = replace(
+                to_series(time, own, self.clock.kind, self.resample, self.zone),
+                turn=turn,
+                weatherproof=bool(DAMAGE.search(self.sensor)),
+            )
         except UnfitError as error:
             return unit if conflict.any() else replace(unit, status="short_history", detail=str(error))
         if time[-1] >= series.grid.times(np.array([DEAD_AFTER]))[0] and unit.status == "ok":

@@ -110,3 +110,12 @@ def test_a_limit_names_the_sensor_and_its_threshold():
     assert rulray.forecast(rows, horizon=80, limit="y=150").attrs["run"]["crossing"] == 1
     with pytest.raises(rulray.RulrayError, match="Give it alone"):
         rulray.forecast(rows, horizon=80, limit="y=150", sensor="other")
+
+
+def test_vibration_that_rises_in_spring_is_wear_at_each_duty(run):
+    random = np.random.default_rng(0)
+    duty = random.choice(["low", "high"], 180)
+    rising = 2 + (duty == "high") + np.arange(180) / 180 + random.normal(0, 0.2, 180)
+    rulray.import_fleet(frame(rising, name="vibration", duty=duty, unit="A"), "fleet", settings="duty")
+    rulray.forecast("fleet", horizon=400, limit="vibration=4", settings="duty", table="table")
+    assert pd.read_parquet("table").rul.item() == pytest.approx(90, rel=0.3)
