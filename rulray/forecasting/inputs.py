@@ -57,12 +57,11 @@ def open_input(
     source: Fleet, sensor: str | None, resample: str | None, only: str | None, settings: tuple[str, ...] = ()
 ) -> Input:
     first, running, categories = None, None, tuple[str, ...]()
-    stored_categories = source.manifest.columns.categories if source.manifest else ()
     if source.manifest:
         clock, stored = source.manifest.clock, source.manifest.columns
         names = [name for name in stored.numbers if name != stored.running]
         running = stored.running
-        categories = tuple(name for name in stored.categories if name == stored.running)
+        categories = stored.categories
     else:
         first = _first_log(source)
         source = replace(source, layout=source.layout.having_seen(first.shown))
@@ -79,7 +78,7 @@ def open_input(
     if chosen is None:
         problem = f"has no sensor {sensor}" if sensor else "has several sensors"
         raise RulrayError(f"{source.name} {problem}. Choose one of {some(names, 8)} with --sensor.")
-    given = tuple(find([*names, *stored_categories], name) or "" for name in settings)
+    given = tuple(find([*names, *categories], name) or "" for name in settings)
     if "" in given or chosen in given:
         raise RulrayError(
             f"--settings takes other columns of numbers than {chosen}. {source.name} has {some(names, 8)}."
@@ -92,12 +91,8 @@ def open_input(
         else None
     )
     extraction = Extraction(chosen, clock, grid, source.layout.timezone, only)
-    return Input(
-        source,
-        Columns((chosen,), given, running, (*categories, *set(given) & set(stored_categories))),
-        extraction,
-        first,
-    )
+    used = tuple(name for name in categories if name == running or name in given)
+    return Input(source, Columns((chosen,), given, running, used), extraction, first)
 
 
 def _first_log(source: Fleet) -> Log:

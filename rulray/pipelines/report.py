@@ -76,11 +76,10 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
     rows = rows.join(plan.drop(columns="age"))
     # A unit that has long been silent has most likely been taken out, whatever its last readings said.
     silent = rows.status.str.contains("stale") & ~rows.status[~rows.stopped].str.contains("stale").all()
-    can_wait = ~(rows.urgent.eq(True) & (rows.risk >= alarm.threshold))
+    at_risk = rows.risk >= alarm.threshold
+    can_wait = ~(rows.urgent.eq(True) & at_risk)
     order = {"silent": silent, "can_wait": can_wait, "safe": -rows.risk.round(4)}
-    rows = rows.assign(
-        **order, alert=rows.alert & ~silent, attention=(rows.risk >= alarm.threshold) & ~silent
-    )
+    rows = rows.assign(**order, alert=rows.alert & ~silent, attention=at_risk & ~silent)
     rows = rows.sort_values(["stopped", *order, "rul_low", "rul", "health", "label"], ignore_index=True)
     page = FleetReport(Location(fleet.name).name, model, night, rows, alarm)
 

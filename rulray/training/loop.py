@@ -55,8 +55,9 @@ class Training:
         """
         design, columns, folds = self.task.design, list[Tensor](), list[np.ndarray]()
         count = sum(len(range(self.worker, shard.count, self.workers)) for shard in self.task.shards)
+        first = 0
         for shard in self.task.shards:
-            own, first = Examples.read(shard.url)[self.worker :: self.workers], sum(map(len, folds))
+            own = Examples.read(shard.url)[self.worker :: self.workers]
             to_end = own.to_end + np.float32(design.whole_steps / 2)
             outcome = np.minimum(to_end, design.cap), own.failed & (to_end < design.cap), own.weight
             values = [self.network.prepare(own.inputs).half(), *(torch.tensor(x).float() for x in outcome)]
@@ -64,6 +65,7 @@ class Training:
             columns = columns or [each.new_empty(count, *each.shape[1:]) for each in values]
             for column, each in zip(columns, values):
                 column[first : first + len(own)] = each
+            first += len(own)
             folds.append(own.fold.copy())
         size = sum(column.nbytes for column in columns)
         free, total = torch.cuda.mem_get_info(self.device) if self.device.type == "cuda" else (0, 0)
