@@ -1,5 +1,7 @@
 """Spares and budget, a plan that holds still, and why a risk moved."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,4 +110,4 @@ def test_a_change_in_risk_is_split_into_its_causes(table):
     assert shares.by_age.to_numpy() == pytest.approx(
         np.exp(0.4**3 - 0.5**3) - np.exp(0.8**3 - 0.9**3), abs=0.015
     )
-    assert "points from heat; +" in changes.why["U1"]
+    assert re.fullmatch(r"heat \+\d+ points; age \+\d+ points", changes.why["U1"])

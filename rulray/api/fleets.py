@@ -86,7 +86,8 @@ def inspect(fleet: Place, page: Place, *, address: str | None = None) -> dict[st
 def report(
     model: Model | Place, readings: Data, page: Place, *, events: Orders | None = None, date: Day = None,
     units: Data | None = None, alarms: Data | None = None, limit: Limits = None,
-    plan: Data | None = None, table: Place | None = None, history: Sequence[str] = (), address: str | None = None,
+    plan: Data | None = None, table: Place | None = None, history: Sequence[str] = (), since: Day = None,
+    address: str | None = None,
 ) -> dict[str, Any]:  # fmt: skip
     """Write the page that shows which units need attention, and why.
 
@@ -102,7 +103,10 @@ def report(
     loaded = load_model(model)
     claim(Location(page))
     request = ReportRequest(
-        Location(table) if table else None, None if plan is None else read_plan(plan), tuple(history)
+        Location(table) if table else None,
+        None if plan is None else read_plan(plan),
+        tuple(history),
+        as_date(since),
     )
     with opened(loaded, readings, events, as_date(date), address, None, units, alarms, limit) as fleet:
         content, count = report(loaded, fleet, request)
@@ -128,18 +132,8 @@ def forecast(series: Data, output: Place | None = None, *, horizon: int, **optio
             if own is not None
         }
 
-    if limits := [Limit.parse(text) for text in importing.names_in(options.pop("limit", None) or ())]:
-        if len(limits) > 1 or any(
-            options.get(name) is not None for name in ("sensor", "threshold", "direction")
-        ):
-            raise RulrayError("One --limit stands for --sensor, --threshold and --direction. Give it alone.")
-        sides = {True: "above", False: "below", None: None}
-        options |= {
-            "sensor": limits[0].sensor,
-            "threshold": limits[0].value,
-            "direction": sides[limits[0].rising],
-        }
-    units = options.pop("units", None)
+    options |= _limit_as_options(options.pop("limit", None), options)
+    units, alarms = options.pop("units", None), options.pop("alarms", None)
     events, date = options.pop("events", None), as_date(options.pop("date", None))
     options["at_usual"], device = (
         importing.names_in(options.pop("settings", None) or ()),
@@ -150,7 +144,21 @@ def forecast(series: Data, output: Place | None = None, *, horizon: int, **optio
         os.fspath(output) if output else None, settings, date, device=device, **taken(pipeline.ForecastJob)
     )
     with scratch_folder(None) as scratch:
-        fleet = open_readings(series, events, layout_from(options), scratch, date, units)
+        fleet = open_readings(series, events, layout_from(options), scratch, date, units, alarms)
         frame, (summary, lines) = pipeline.forecast(fleet, job, logging.getLogger(__name__).warning)
     frame.attrs = {"run": plain(summary), "text": "\n".join(lines)}
     return frame
+
+
+def _limit_as_options(given: Limits, options: dict[str, Any]) -> dict[str, Any]:
+    """The sensor, threshold and direction that a forecast's `--limit` stands for."""
+    limits, names = (
+        [Limit.parse(text) for text in importing.names_in(given or ())],
+        ("sensor", "threshold", "direction"),
+    )
+    if not limits:
+        return {}
+    if len(limits) > 1 or any(options.get(name) is not None for name in names):
+        raise RulrayError("One --limit stands for --sensor, --threshold and --direction. Give it alone.")
+    sides = {True: "above", False: "below", None: None}
+    return dict(zip(names, (limits[0].sensor, limits[0].value, sides[limits[0].rising])))

@@ -24,7 +24,7 @@ from rulray.pipelines import nightly as nights
 from rulray.pipelines import score as scoring
 from rulray.pipelines.importing import names_in, with_limits
 from rulray.pipelines.opening import Data, Day, Limits, Place, as_date, open_readings, scratch_folder
-from rulray.pipelines.publishing import publish
+from rulray.pipelines.publishing import last_night, publish
 from rulray.readers.events import Orders
 from rulray.scoring import table as tables
 from rulray.scoring.latest import ScoringOptions
@@ -50,20 +50,22 @@ def score(
     loaded, day = load_model(model), as_date(date)
     loaded.check_horizon(horizon)
     options = ScoringOptions(horizon, explain, stale_after, check_threshold(threshold))
+    night = day or tables.today()
     sheet = Location(table) if table and is_sheet(Location(table)) else None
     if sheet:
         claim_sheet(sheet, "a night's rows", tables.COLUMNS)
     with opened(
         loaded, readings, events, day, address, None if sheet else table, units, alarms, limit
     ) as fleet:
-        scorer = scoring.Scorer(loaded, options, scoring_gpus(device))
-        rows, run = scoring.score(scorer, fleet)
+        before = last_night(Location(table), night, loaded, options) if table and not sheet else None
+        scorer = scoring.Scorer(loaded, options, scoring_gpus(device), last_night=before)
+        rows, run, shares = scoring.score(scorer, fleet)
     if sheet:
         write_sheet(sheet, rows.to_pandas())
     if table and not sheet:
-        run = publish(Location(table), day or tables.today(), rows, run, threshold)
+        run = publish(Location(table), night, rows, run, threshold, shares=shares)
     else:
-        run |= tables.summary(day or tables.today(), rows)
+        run |= tables.summary(night, rows)
     return _frame(rows, run, return_rows)
 
 

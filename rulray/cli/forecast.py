@@ -74,6 +74,9 @@ def forecast(
     seed: options.Seed = None,
     events: options.Events = None,
     units: options.Units = None,
+    alarms: Annotated[
+        str | None, typer.Option(help="Error codes. They are checked as in import, and change no forecast.")
+    ] = None,
     limit: options.Limit = None,
     address: options.Address = None,
     as_json: options.Json = False,
@@ -88,7 +91,7 @@ def forecast(
         epochs=epochs, events=events, date=date, sensor=sensor, only=only, resample=resample, backtest=backtest,
         holdout=holdout, diagnose=diagnose, plot=plot, threshold=threshold, direction=direction, table=table,
         save=save, base=base, unfreeze=unfreeze, keep_head=keep_head, address=address, settings=settings,
-        model=model, device=device, units=units, limit=limit, **reading,
+        model=model, device=device, units=units, alarms=alarms, limit=limit, **reading,
     ).attrs  # fmt: skip
     options.answer(told["run"], told["text"], as_json)
 

@@ -28,6 +28,7 @@ def report(
         str | None,
         typer.Option(help="The RUL table with whose last night to compare (default: the day before)."),
     ] = None,
+    since: Annotated[str | None, typer.Option(help="Compare with this day, such as a week ago.")] = None,
     history: Annotated[
         list[str] | None,
         typer.Option(help="A unit to show in full, however large the fleet. Can be repeated."),
@@ -38,7 +39,7 @@ def report(
     """Write a page that shows which units need attention, and why."""
     result = rulray.report(
         model, fleet, page, events=events, date=date, units=units, alarms=alarms, limit=limit, plan=plan, table=table,
-        history=history or (), address=address,
+        history=history or (), since=since, address=address,
     )  # fmt: skip
     options.answer(result, f"{page}: {result['units']:,} units", as_json)
 

@@ -2,60 +2,103 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from rulray.decisions.changes import NO_FAULT, chances_by
 from rulray.scoring.table import key_columns
 
-CAUSES = ("age", "sensors", "work_order", "lost_data", "new_model")
-COLUMNS = ("why", *(f"by_{cause}" for cause in CAUSES))
+CAUSES = AGE, SENSORS, WORK_ORDER, LOST_DATA, NEW_MODEL = (
+    "age",
+    "sensors",
+    "work_order",
+    "lost_data",
+    "new_model",
+)
+WORDS = dict(zip(CAUSES, ("age", "its sensors", "a work order", "faults in its data", "a new model")))
 LEAST = 0.005  # of a risk, for a cause to be named
+MOST_NAMED = 3  # sensors
 
 
-def with_causes(listed: pd.DataFrame, rows: pd.DataFrame, before: pd.DataFrame | None) -> pd.DataFrame:
-    """The changes that are `listed`, with COLUMNS. `rows` and `before` are the two nights'.
+def with_causes(
+    listed: pd.DataFrame,
+    rows: pd.DataFrame,
+    before: pd.DataFrame | None,
+    measured: Sequence[pd.DataFrame] = (),
+) -> pd.DataFrame:
+    """The changes that are `listed`, with `why` and a column for each cause. `rows` and `before` are the two nights'.
 
-    Age's share is what the earlier curve foretold for a unit that lasted until now. The rest goes to the one thing
-    that makes the two answers differ, and to the sensors only if nothing else does.
+    `measured` are from `LastNight.shares`.
     """
     listed, keys = listed.reset_index(drop=True), key_columns(rows)
-    shares = pd.DataFrame(np.nan, listed.index, COLUMNS[1:]).assign(why=pd.Series(dtype="str"))
+    totals, why = pd.DataFrame(np.nan, listed.index, CAUSES), pd.Series(dtype="str")
     if before is not None and set(keys) <= set(before) and len(listed):
         now, then = (listed[keys].merge(night, "left", on=keys) for night in (rows, before))
-        known = now.rul.notna() & then.rul.notna() & listed.previous_risk.notna() & listed.risk.notna()
-        renewed = (now.age < then.age) & then.rul.notna() & listed.risk.notna()
-        if (known := known | renewed).any():
-            shares.loc[known] = _shares(listed[known], now[known], then[known], renewed[known])[list(shares)]
-    return listed.join(shares[list(COLUMNS)])
+        known = then.rul.notna() & listed.risk.notna() & (listed.previous_risk.notna() | (now.age < then.age))
+        if known.any():
+            found = pd.concat([pd.DataFrame(columns=[*keys, "cause", "name", "share"]), *measured])
+            found = (
+                listed.loc[known, keys]
+                .reset_index()
+                .astype({key: "str" for key in keys})
+                .merge(found.astype({"share": float} | {key: "str" for key in keys}))
+            )
+            shares = _shares(listed[known], now[known], then[known], found.set_index("index"))
+            sums = shares.groupby([shares.index, "cause"]).share.sum().unstack()
+            totals.loc[known], why = sums.reindex(columns=CAUSES).fillna(0), _in_words(shares)
+    return listed.assign(why=why).join(totals.add_prefix("by_"))
 
 
-def _shares(listed: pd.DataFrame, now: pd.DataFrame, then: pd.DataFrame, renewed: pd.Series) -> pd.DataFrame:
+def _shares(
+    listed: pd.DataFrame, now: pd.DataFrame, then: pd.DataFrame, measured: pd.DataFrame
+) -> pd.DataFrame:
+    """The columns cause, name and share, indexed like `listed`. Each change's shares add up to it.
+
+    What was not measured goes to the one thing that makes the two nights differ, and to the sensors only if nothing
+    else does. Where nothing was, age gets what the earlier curve foretold for a unit that lasted until now.
+    """
     aged, horizon = (now.age - then.age).fillna(0).clip(lower=0), listed.horizon
     was, lasted, by_then = chances_by(then, np.column_stack([horizon, aged, aged + horizon])).T
     foretold = np.where(lasted < 1 - 1e-6, (by_then - lasted) / np.maximum(1 - lasted, 1e-6), 1)
-    age = np.where(aged > 0, foretold - was, 0)
-    rest = listed.risk - listed.previous_risk.fillna(pd.Series(was, listed.index)) - age
+    repaired = listed.index.isin(measured.index[measured.cause == WORK_ORDER])
+    measured = measured.loc[measured.share.notna(), ["cause", "name", "share"]]
+    explained = measured.share.groupby(level=0).sum().reindex(listed.index)
+    age = pd.Series(foretold - was, listed.index).where((aged > 0) & explained.isna(), 0)
+    rest = listed.risk - listed.previous_risk.fillna(pd.Series(was, listed.index)) - age - explained.fillna(0)
     faults = [
         bool(set(a.split(",")).difference(NO_FAULT) ^ set(b.split(",")).difference(NO_FAULT))
         for a, b in zip(now.status, then.status)
     ]
     cause = np.select(
-        [renewed, now.model != then.model, np.array(faults)],
-        ["work_order", "new_model", "lost_data"],
-        "sensors",
+        [(now.age < then.age) | repaired, now.model != then.model, np.array(faults)],
+        [WORK_ORDER, NEW_MODEL, LOST_DATA],
+        SENSORS,
     )
-    named = now.top_sensors.astype("str").replace("", None).fillna(now.alert_sensors).fillna("its sensors")
-    words = named.where(
-        cause == "sensors",
-        pd.Series(cause, listed.index).map(
-            {"work_order": "a work order", "new_model": "a new model", "lost_data": "faults in its data"}
-        ),
+    blamed = now.top_sensors.astype("str").replace("", None).fillna(now.alert_sensors)
+    name = blamed.where((cause == SENSORS) & explained.isna()).fillna("")
+    return pd.concat(
+        [
+            measured,
+            pd.DataFrame({"cause": cause, "name": name, "share": rest}),
+            age.to_frame("share").assign(cause=AGE, name=""),
+        ]
     )
-    why = [
-        "; ".join(f"{100 * share:+.0f} points from {name}" for name, share in pair if abs(share) >= LEAST)
-        for pair in zip(zip(words, rest), zip(["age"] * len(age), age))
-    ]
-    return pd.DataFrame({f"by_{name}": rest.where(cause == name, 0) for name in CAUSES}).assign(
-        by_age=age, why=why
+
+
+def _in_words(shares: pd.DataFrame) -> pd.Series:
+    """For each change, a text such as `heat +31 points; age +4 points`, with the largest cause first."""
+    shares = shares.iloc[np.argsort(-shares.share.abs().to_numpy(), kind="stable")]
+    of_sensor = shares.cause == SENSORS
+    rank = of_sensor.groupby(level=0).cumsum()
+    minor = (
+        of_sensor & (rank > 1) & ((rank > MOST_NAMED) | (shares.share.abs() < LEAST) | (shares.name == ""))
     )
+    named = of_sensor & (shares.name != "")
+    words = shares.cause.map(WORDS).mask(named, shares.name).mask(minor, "other sensors")
+    totals = shares.share.groupby([shares.index, words], sort=False).sum()
+    told = {index: list[str]() for index in shares.index}
+    for (index, source), share in totals[totals.abs() >= LEAST].sort_values(key=abs, ascending=False).items():
+        told[index].append(f"{source} {100 * share:+.0f} points")
+    return pd.Series({index: "; ".join(texts) for index, texts in told.items()}, dtype="str")

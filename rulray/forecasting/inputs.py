@@ -81,7 +81,7 @@ def open_input(
     given = tuple(find([*names, *categories], name) or "" for name in settings)
     if "" in given or chosen in given:
         raise RulrayError(
-            f"--settings takes other columns of numbers than {chosen}. {source.name} has {some(names, 8)}."
+            f"--settings takes other columns than {chosen}. {source.name} has {some([*names, *categories], 8)}."
         )
     grid = (
         parse_step(resample, clock.kind)

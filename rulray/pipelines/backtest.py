@@ -202,7 +202,7 @@ class Backtest:
 
     def _score(self, models: dict[dt.date, TrainedModel], date: dt.date) -> tuple[pa.Table, dict[str, Any]]:
         trained = max(day for day in models if day <= date)
-        rows, run = score(
+        rows, run, _ = score(
             Scorer(models[trained], ScoringOptions(self.alarm.horizon), unread=False),
             hindsight.as_of(self.fleet, date),
         )

@@ -28,7 +28,7 @@ from rulray.fleet.pieces import Piece, Reader
 from rulray.fleet.rows import stable_hash
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import check_found
-from rulray.pipelines.publishing import publish
+from rulray.pipelines.publishing import last_night, publish
 from rulray.pipelines.score import Scorer, conclude, for_scoring, panels_of, score
 from rulray.scoring.latest import Scored, score_latest
 from rulray.scoring.night import SETTLE_AFTER, BucketNight, Progress
@@ -79,7 +79,9 @@ class BucketStep:
             # Files that several buckets share would be read by each of them, night after night.
             divided = any(own.settled for own in old) and self.buckets > len(self.kept.buckets)
             progress, settled = night.advanced(math.ceil(self.slack), divided)
-            scored += score_latest(night.model, progress.lives, self.scorer.options, progress.start)
+            if batches := score_latest(night.model, progress.lives, self.scorer.options, progress.start):
+                since = night.resumed
+                scored.append(self.scorer.with_shares(Scored.join(batches), since.lives, since.start.state))
             files.append(self._keep(f"{bucket}-{len(files)}", old, night, progress, settled))
         return [
             BucketResult(bucket, [], scored and [Scored.join(scored)], night.rows.column_names, tuple(files))
@@ -131,10 +133,11 @@ def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, di
     require_shared(reads=[file.location for file in fleet.files[:1]], writes=[table])
     if model.predictor.tracker is None:
         with connect(needed=fleet.work >= ON_RAY_FROM):
-            rows, record = score(scorer, fleet)
+            rows, record, _ = score(scorer, fleet)
         record["inputs"] |= {"new_files": len(fleet.files), "new_bytes": fleet.size, "units_reread": 0}
         record["inputs"]["rebuilt"] = "a model of an earlier format keeps no state"
         return rows, publish(table, fleet.night.date, rows, record, scorer.options.threshold, fleet)
+    scorer = replace(scorer, last_night=last_night(table, fleet.night.date, model, scorer.options))
     kept, now = StateRecord.read(folder), StateRecord.of(model.id, fleet)
     reason = kept.obstacle(now) if kept else "there was no state"
     # A backfill leaves the state of later nights alone.
@@ -147,8 +150,8 @@ def nightly(scorer: Scorer, fleet: Fleet, table: Location) -> tuple[pa.Table, di
         reason, run = str(error), _Run(scorer, fleet, folder, nothing, secrets.token_hex(6))
         scored = Scored.gather(run.parts())
     inputs = {"new_files": len(run.new.files), "new_bytes": run.new.size, "units_reread": len(run.lost)}
-    rows, record = conclude(scorer, fleet, scored, began, inputs | {"rebuilt": reason})
-    record = publish(table, fleet.night.date, rows, record, scorer.options.threshold, fleet)
+    rows, record, shares = conclude(scorer, fleet, scored, began, inputs | {"rebuilt": reason})
+    record = publish(table, fleet.night.date, rows, record, scorer.options.threshold, fleet, shares)
     if run.generation:
         buckets = tuple(run.files[bucket] for bucket in range(len(run.files)))
         replace(now, buckets=buckets, slack=run.slack, panel=run.panel).write(folder, kept)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,29 +18,36 @@ from rulray.core.plain import plain
 from rulray.core.sheets import without_formulas
 from rulray.core.spilling import mapped, spilled
 from rulray.core.storage import Content, Location
+from rulray.decisions.attribution import LastNight
 from rulray.decisions.causes import with_causes
 from rulray.decisions.changes import CHANGES, compare, riskiest_first
 from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.fleet.source import Fleet
+from rulray.models.model import TrainedModel
 from rulray.pipelines.audit import horizon_of, running_figures
 from rulray.scoring import table as tables
+from rulray.scoring.latest import ScoringOptions
+from rulray.scoring.scales import usual_horizon
 
 
 def publish(
     table: Location, date: dt.date, rows: pa.Table, run: dict[str, Any], threshold: float | None = None,
-    fleet: Fleet | None = None,
+    fleet: Fleet | None = None, shares: Sequence[pd.DataFrame] = (),
 ) -> dict[str, Any]:  # fmt: skip
-    """Of `complete` rows. Returns the record of the run. With `fleet`, its work orders give the running figures."""
+    """Write a night's `complete` rows and its changes, and return the record of the run.
+
+    With `fleet`, its work orders give the running figures. `shares` are as in `Scored`.
+    """
     alarm = AlarmRule(
         horizon_of(rows.select(["horizon", "cap"]).to_pandas(), run), check_threshold(threshold)
     )
-    changes, files = changes_in(table, date, rows, alarm)
+    changes, files = changes_in(table, date, rows, alarm, shares)
     audit = {"audit": plain(running_figures(table, fleet, rows, run, alarm))} if fleet else {}
     return tables.publish(table, date, rows, run | {"changes": changes} | audit, files)
 
 
 def changes_in(
-    table: Location, date: dt.date, rows: pa.Table, alarm: AlarmRule
+    table: Location, date: dt.date, rows: pa.Table, alarm: AlarmRule, shares: Sequence[pd.DataFrame] = ()
 ) -> tuple[dict[str, Any], dict[str, Content]]:
     """What the night's record says of its changes, and the files that go beside its rows."""
     before, found = memory_before(table, date, alarm), []
@@ -52,7 +59,7 @@ def changes_in(
                 before.filter(pc.is_in(before["unit"], pa.array(frame.unit))).to_pandas() if before else None
             )
             listed, memory = compare(frame, known, alarm.horizon, alarm.threshold)
-            found.append(with_causes(listed, frame, rows_before(table, earlier, listed)))
+            found.append(with_causes(listed, frame, rows_before(table, earlier, listed), shares))
             yield pa.Table.from_pandas(memory, preserve_index=False)
 
     memory = mapped(partial(feather.write_feather, spilled(memories()), compression="uncompressed"))
@@ -71,6 +78,15 @@ def rows_before(table: Location, night: dt.date | None, listed: pd.DataFrame) ->
         if night and len(listed):
             return tables.open_night(table, night, pa.array(listed.unit.unique(), pa.string()))[0]
     return None
+
+
+def last_night(
+    table: Location, date: dt.date, model: TrainedModel, options: ScoringOptions
+) -> LastNight | None:
+    """What the scoring of `date` needs of the table's night before, if there is one."""
+    alarm = AlarmRule(options.horizon or usual_horizon(model), check_threshold(options.threshold))
+    memory = memory_before(table, date, alarm) if model.gives_rul else None
+    return LastNight(memory, alarm) if memory else None
 
 
 def memory_before(table: Location, date: dt.date, alarm: AlarmRule) -> pa.Table | None:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import datetime as dt
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rulray.core.errors import RulrayError, some
 from rulray.core.plain import plain
 from rulray.core.storage import Location
+from rulray.decisions.attribution import LastNight
 from rulray.decisions.causes import with_causes
 from rulray.decisions.changes import compare, risk_within
 from rulray.decisions.costs import Costs
@@ -48,6 +51,7 @@ class ReportRequest:
     table: Location | None = None  # whose last night to compare with
     plan: pd.DataFrame | None = None  # to show in place of one made with the default costs
     history: tuple[str, ...] = ()  # units that get one, however large the fleet
+    since: dt.date | None = None  # the night to compare with, in place of the last
 
 
 def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportRequest()) -> tuple[bytes, int]:
@@ -55,13 +59,14 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
     fleet = with_levels(model, for_scoring(model, fleet))
     assert fleet.night
     night, alarm = fleet.night.date, _alarm(model, request.table)
-    scored, run = score(Scorer(model, ScoringOptions()), fleet)
+    since, before, rows_then = _night_before(model, fleet, request, alarm)
+    scored, run, shares = score(Scorer(model, ScoringOptions(), last_night=before), fleet)
     rows = scored.to_pandas()
     if unknown := set(request.history).difference(rows.unit):
         raise RulrayError(
             f"--history: {fleet.name} has no unit {some(sorted(unknown))}. It has {some(rows.unit)}."
         )
-    changes = _changes(model, fleet, request.table, rows, alarm)
+    changes = (since, _changes(rows, before, rows_then, shares)) if before else None
     given = request.plan
     plan = planned_for(
         rows, read_plan(plan_night(rows, run | {"date": str(night)}, Costs())) if given is None else given
@@ -150,28 +155,44 @@ def _alarm(model: TrainedModel, table: Location | None) -> AlarmRule:
     return AlarmRule(usual_horizon(model), check_threshold(None))
 
 
-def _changes(
-    model: TrainedModel, fleet: Fleet, table: Location | None, rows: pd.DataFrame, alarm: AlarmRule
-) -> tuple[dt.date, pd.DataFrame] | None:
-    """The night before, and what has changed since. With no table, that night is scored afresh."""
+def _night_before(
+    model: TrainedModel, fleet: Fleet, request: ReportRequest, alarm: AlarmRule
+) -> tuple[dt.date, LastNight | None, Callable[[pd.DataFrame], pd.DataFrame | None]]:
+    """The night to compare with, its memory, and a function that gives its rows of some units.
+
+    With no table, that night is scored afresh.
+    """
     assert fleet.night
-    since, memory, earlier = fleet.night.date - dt.timedelta(days=1), None, None
+    day, table, memory, rows = dt.timedelta(days=1), request.table, None, None
+    since = request.since or fleet.night.date - day
+    if since >= fleet.night.date:
+        raise RulrayError(
+            f"--since is {since}, and the report is for {fleet.night.date}. Give an earlier day."
+        )
     if table:
         since = max((night for night in tables.nights(table) if night <= since), default=since)
-        memory = kept.to_pandas() if (kept := memory_before(table, fleet.night.date, alarm)) else None
-    elif model.clock.has_dates or fleet.days:
+        memory = memory_before(table, since + day, alarm)
+        return since, LastNight(memory, alarm) if memory else None, partial(rows_before, table, since)
+    if model.clock.has_dates or fleet.days:
         before = replace(fleet, night=Night(since, fleet.night.timezone))
         with contextlib.suppress(RulrayError):  # it may have had no readings yet
             scored = Scored.join(
                 list(map_lives(before, model.columns, model.clock, Scorer(model, ScoringOptions())))
             )
-            earlier = tables.complete(mark_stale(scored.rows, model.clock, before.night)).to_pandas()
-            memory = compare(earlier, None, alarm.horizon, alarm.threshold)[1]
-    if memory is None:
-        return None
-    changes = compare(rows, memory, alarm.horizon, alarm.threshold)[0]
-    changes = with_causes(changes, rows, rows_before(table, since, changes) if table else earlier)
+            rows = tables.complete(mark_stale(scored.rows, model.clock, before.night)).to_pandas()
+            memory = pa.Table.from_pandas(compare(rows, None, alarm.horizon, alarm.threshold)[1])
+    return since, LastNight(memory, alarm) if memory else None, lambda _: rows
+
+
+def _changes(
+    rows: pd.DataFrame, before: LastNight, rows_then: Callable[[pd.DataFrame], pd.DataFrame | None],
+    shares: Sequence[pd.DataFrame],
+) -> pd.DataFrame:  # fmt: skip
+    """What has changed since the night `before`, with the lives that have ended."""
+    memory = before.memory.to_pandas()
+    changes = compare(rows, memory, before.alarm.horizon, before.alarm.threshold)[0]
+    changes = with_causes(changes, rows, rows_then(changes), shares)
     was = memory.set_index(_labels(memory)).reindex(_labels(rows)).set_index(rows.index)
     ended = was.risk.notna() & (rows.stopped_by.notna() | (rows.age < was.age))
     changes = pd.concat([rows.loc[ended, tables.key_columns(rows)].assign(change="life_ended"), changes])
-    return since, changes.assign(label=_labels(changes))
+    return changes.assign(label=_labels(changes))

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.errors import some
 from rulray.core.stored import to_record
+from rulray.decisions.attribution import LastNight
 from rulray.engine.data import map_rows
 from rulray.features.peers import Panel
+from rulray.features.state import State
 from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
@@ -36,6 +40,7 @@ class Scorer:
     options: ScoringOptions
     gpus: float = 0  # the share of one that each task reserves
     unread: bool = True  # units that have only work orders get rows too
+    last_night: LastNight | None = None  # with it, each change in risk is split into its causes
 
     @cached_property
     def placed(self) -> TrainedModel:
@@ -43,7 +48,19 @@ class Scorer:
         return self.model.on("cuda") if self.gpus else self.model
 
     def __call__(self, lives: Lives) -> Scored:
-        return Scored.join(score_latest(self.placed, lives, self.options))
+        return self.with_shares(Scored.join(score_latest(self.placed, lives, self.options)), lives)
+
+    def with_shares(self, scored: Scored, lives: Lives, start: State | None = None) -> Scored:
+        """`scored`, with what moved the risks of these `lives` since the last night."""
+        if not self.last_night:
+            return scored
+        return replace(scored, shares=self.last_night.shares(self.placed, scored.rows, lives, start))
+
+
+class ScoredNight(NamedTuple):
+    rows: pa.Table  # `complete`
+    record: dict[str, Any]  # of the run
+    shares: Sequence[pd.DataFrame] = ()  # as in `Scored`
 
 
 def for_scoring(model: TrainedModel, fleet: Fleet) -> Fleet:
@@ -51,8 +68,7 @@ def for_scoring(model: TrainedModel, fleet: Fleet) -> Fleet:
     return replace(fleet, limits=ongoing_limits(model, fleet.limits))
 
 
-def score(scorer: Scorer, fleet: Fleet) -> tuple[pa.Table, dict[str, Any]]:
-    """The rows, and the record of the run."""
+def score(scorer: Scorer, fleet: Fleet) -> ScoredNight:
     began, model = time.monotonic(), scorer.model
     fleet = with_levels(model, for_scoring(model, fleet))
     scored = Scored.gather(map_lives(fleet, model.columns, model.clock, scorer, scorer.gpus))
@@ -75,7 +91,7 @@ def _lifetimes(model: TrainedModel) -> dict[str, Any]:
 
 def conclude(
     scorer: Scorer, fleet: Fleet, scored: Scored, began: float, inputs: dict[str, Any]
-) -> tuple[pa.Table, dict[str, Any]]:
+) -> ScoredNight:
     """The complete rows, with what can be said only of the whole fleet."""
     model = scorer.model
     # An imported fleet's own orders were checked then, and may be for units that begin after this night.
@@ -99,7 +115,7 @@ def conclude(
         "bytes": fleet.size,
         "listing": fleet.fingerprint,
     }
-    return complete(rows), {
+    record = {
         "model": model.id,
         "model_location": model.location,
         "rul_unit": model.clock.unit_name,
@@ -121,6 +137,7 @@ def conclude(
         "unmatched_events": unmatched[:100],
         "seconds": round(time.monotonic() - began, 2),
     }
+    return ScoredNight(complete(rows), record, scored.shares)
 
 
 def panels_of(model: TrainedModel, fleet: Fleet) -> list[Panel]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,23 +41,26 @@ class ScoringOptions:
 class Scored:
     rows: pa.Table  # the table's columns, `_day` and `_duty`
     levels: np.ndarray  # [2, sensors] the sum over units of their recent z-scores, and their number
+    shares: Sequence[pd.DataFrame] = ()  # of the changes in risk since the last night
 
     @classmethod
     def join(cls, parts: list[Scored]) -> Scored:
         rows = pa.concat_tables((part.rows for part in parts), promote_options="default")
-        return cls(rows, np.sum([part.levels for part in parts], 0))
+        shares = [frame for part in parts for frame in part.shares]
+        return cls(rows, np.sum([part.levels for part in parts], 0), shares)
 
     @classmethod
     def gather(cls, parts: Iterable[Scored]) -> Scored:
         """As `join`, for a fleet whose rows may not fit into memory."""
-        levels = []
+        levels, shares = [], list[pd.DataFrame]()
 
         def rows() -> Iterator[pa.Table]:
             for part in parts:
                 levels.append(part.levels)
+                shares.extend(part.shares)
                 yield part.rows
 
-        return cls(spilled(rows()), np.sum(levels, 0))
+        return cls(spilled(rows()), np.sum(levels, 0), shares)
 
     def drift(self, model: TrainedModel) -> dict[str, object]:
         """How far the fleet's recent readings lie from the training fleet's, in its standard deviations."""

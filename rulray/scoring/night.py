@@ -97,8 +97,9 @@ class BucketNight:
             lost.update(names[np.unique(code[late])])
         return sorted(lost)
 
-    def _resumed(self) -> Progress:
-        """From each unit's anchor, unless it has been renewed since."""
+    @cached_property
+    def resumed(self) -> Progress:
+        """Each life from its anchor, or from its beginning if the unit has been renewed since."""
         lives, tracker, old = self._raw, self.model.predictor.tracker, self._old_anchors
         assert tracker
         anchor = np.where(old.began.to_numpy() == lives.began, old.anchor.to_numpy(), np.nan)
@@ -113,7 +114,7 @@ class BucketNight:
 
     def advanced(self, slack: int, must_settle: bool) -> tuple[Progress, bool]:
         """At least `slack` readings of each life stay raw. Also returns whether any more have settled."""
-        progress = self._resumed()
+        progress = self.resumed
         lives, start, anchor = progress
         count = np.maximum(lives.lengths - slack, 0) * ~self._restarted
         if not (must_settle or count.sum() > SETTLE_AFTER * len(lives)):
@@ -122,6 +123,7 @@ class BucketNight:
         last = (lives.offsets[:-1] + count - 1)[count > 0]
         state = self.model.predictor.tracker.advance(lives, last, start.state)
         diary = Diary.up_to(self.model, lives, last, lives.time[last], start.diary)
+        start, anchor = start.take(np.arange(len(lives))), anchor.copy()  # `resumed` keeps its own
         for before, now in zip([*start.state, *start.diary, anchor], [*state, *diary, lives.time[last]]):
             before[count > 0] = now
         return Progress(_after(lives, count), start, anchor), True

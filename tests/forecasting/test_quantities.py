@@ -112,6 +112,16 @@ def test_a_limit_names_the_sensor_and_its_threshold():
         rulray.forecast(rows, horizon=80, limit="y=150", sensor="other")
 
 
+def test_a_forecast_takes_the_alarms_that_other_commands_take():
+    rows, alarms = (
+        frame(np.arange(50.0), unit="A"),
+        pd.DataFrame({"unit": ["A"], "time": "2025-01-03", "code": "E1"}),
+    )
+    assert rulray.forecast(rows, horizon=3, alarms=alarms).equals(rulray.forecast(rows, horizon=3))
+    with pytest.raises(rulray.RulrayError, match="time"):
+        rulray.forecast(rows, horizon=3, alarms=alarms.drop(columns="time"))
+
+
 def test_vibration_that_rises_in_spring_is_wear_at_each_duty(run):
     random = np.random.default_rng(0)
     duty = random.choice(["low", "high"], 180)
