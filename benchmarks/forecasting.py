@@ -21,8 +21,8 @@ from rulray.fleet.source import open_fleet
 from rulray.forecasting.crossing import Threshold, time_until
 from rulray.forecasting.grid import Grid, Series
 from rulray.forecasting.inputs import open_input
-from rulray.forecasting.outlook import Request, look_ahead
-from rulray.forecasting.saved import Base
+from rulray.forecasting.outlook import ForecastRequest, look_ahead
+from rulray.forecasting.saved import BaseNetwork
 from rulray.forecasting.settings import METHODS, ForecastSettings
 from rulray.readers.layout import Layout
 
@@ -56,7 +56,7 @@ def holdout(series: Series, settings: ForecastSettings, dropped: int) -> tuple[f
     earlier = replace(series, values=series.values[: len(series.values) - dropped])
     if settings.method == "seasonal-naive":
         settings = replace(settings, season=settings.horizon)
-    errors = look_ahead(earlier, Request(settings, holdout=True)).holdout
+    errors = look_ahead(earlier, ForecastRequest(settings, holdout=True)).holdout
     assert errors is not None
     return errors.rmse**2, errors.coverage, errors.mape
 
@@ -114,7 +114,7 @@ def ratios(life: np.ndarray, limit: Threshold, share: float) -> np.ndarray:
     healthy = life > limit.value if limit.direction == "below" else life < limit.value
     end = np.flatnonzero(healthy)[-1] + 2
     seen = int(share * end)
-    request = Request(ForecastSettings(2000).towards_limit())
+    request = ForecastRequest(ForecastSettings(2000).towards_limit())
     outlook = look_ahead(Series(life[:seen], Grid("number", 1.0, seen)), request)
     return time_until(outlook, limit)[0][:3] / (end - seen)
 
@@ -173,11 +173,11 @@ def transfer(data: Path) -> None:
     """The base learns the household's daily power up to 2009. Errors and times cover every cut of the backtest."""
     power, grid = sensors(data)["household power, daily"][0], Grid("local", 86_400e6)
     settings = ForecastSettings(7, "lstm", lags=14, season=7)
-    network = look_ahead(Series(power[:"2009"].to_numpy(float), grid), Request(settings)).path.network
+    network = look_ahead(Series(power[:"2009"].to_numpy(float), grid), ForecastRequest(settings)).path.network
     assert network is not None
     row("", "RMSE", "CPU s")
     for way, errors in look_ahead(
-        Series(power["2010":].to_numpy(float), grid), Request(settings, Base(network))
+        Series(power["2010":].to_numpy(float), grid), ForecastRequest(settings, BaseNetwork(network))
     ).backtests.items():
         row(way, f"{errors.rmse:.3f}", errors.seconds)
 

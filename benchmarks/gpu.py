@@ -17,7 +17,7 @@ from rulray.core.settings import TrainConfig
 from rulray.core.storage import Location
 from rulray.engine.cluster import connect
 from rulray.fleet.source import open_fleet
-from rulray.pipelines.importing import Choices, import_fleet
+from rulray.pipelines.importing import ImportOptions, import_fleet
 from rulray.pipelines.recipe import Recipe
 from rulray.readers.layout import Layout
 from rulray.training.loop import Training
@@ -25,7 +25,7 @@ from rulray.training.loop import Training
 
 def task_of(data, folder, units, **settings):
     fleets.write_whole_units(data, f"{folder}/logs", units)
-    choices = Choices(fans.COLUMNS.settings, run_to_failure=True)
+    choices = ImportOptions(fans.COLUMNS.settings, run_to_failure=True)
     import_fleet(open_fleet(f"{folder}/logs", Layout()), Location(f"{folder}/fleet"), choices)
     config = TrainConfig(cap=fans.CAP, **settings)
     return Recipe.of(open_fleet(f"{folder}/fleet", Layout()), Location(folder)).prepare("model", config)[""]

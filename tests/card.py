@@ -86,7 +86,7 @@ class Placement(TorchFunctionMode):
         return card.take(result) if named else result
 
 
-class Rules(TorchDispatchMode):
+class KernelRules(TorchDispatchMode):
     """What each kernel is given."""
 
     def __init__(self, card):
@@ -176,6 +176,6 @@ def plugged_in(memory=1 << 34):
         mock.patch("torch.autocast", lambda _, *rest, **options: autocast("cpu", *rest, **options)),
         mock.patch("torch._C._group_tensors_by_device_and_dtype", by_device),
         Placement(card),
-        Rules(card),
+        KernelRules(card),
     ):
         yield card

@@ -15,12 +15,12 @@ from scipy import stats
 
 from pumps import latest, save
 from rulray.core.sheets import spreadsheet_csv
-from rulray.decisions.costs import Costs, Options
-from rulray.decisions.outlook import Outlook
+from rulray.decisions.costs import Costs, ServiceOptions
 from rulray.decisions.plan import Workshop, make_plan
 from rulray.decisions.predictions import is_due
 from rulray.decisions.replay import Replay
 from rulray.decisions.replay import replay_readings as replay
+from rulray.decisions.survival_curves import SurvivalCurves
 from rulray.models.curve import LEVELS
 from rulray.scoring.quantiles import QUANTILES
 from rulray.scoring.table import COLUMNS, complete
@@ -52,7 +52,7 @@ def with_curves(distribution, cap):
 )
 def test_the_stored_quantiles_give_back_the_curve(life):
     times = np.array([1.0, 7, 30, 60, 100])
-    chance, unused = Outlook.of(with_curves(life, 100)).at(times[None])
+    chance, unused = SurvivalCurves.of(with_curves(life, 100)).at(times[None])
     np.testing.assert_allclose(chance[0], life.cdf(times), rtol=0.05, atol=5e-4)
     left = [np.trapezoid(life.sf(grid := np.linspace(time, 100, 999)), grid) for time in times]
     np.testing.assert_allclose(unused[0], left, rtol=0.02, atol=0.05)
@@ -67,7 +67,9 @@ def test_three_numbers_give_a_curve_through_them():
 def test_the_plan_is_the_cheapest_that_fits(ruls):
     rows, costs = table(ruls), Costs()
     plan = make_plan(rows, costs, Workshop(1, 10, 30), PRICE)
-    cost = Options.weigh(Outlook.of(rows), np.tile(np.arange(4) * 10.0, (len(ruls), 1)), costs, PRICE).cost
+    cost = ServiceOptions.weigh(
+        SurvivalCurves.of(rows), np.tile(np.arange(4) * 10.0, (len(ruls), 1)), costs, PRICE
+    ).cost
     choices = itertools.product(range(4), repeat=len(ruls))
     fitting = (c for c in choices if all(c.count(period) <= 1 for period in range(3)))
     assert plan.expected_cost.sum() == pytest.approx(min(cost[range(len(ruls)), c].sum() for c in fitting))

@@ -45,9 +45,9 @@ def import_fleet(
     >>> rulray.import_fleet(history, "pumps", run_to_failure=True, settings=["speed", "load"])["failures"]
     20
     """
-    choices, folder = importing.Choices.taken_from(options), Location(fleet)
+    choices, folder = importing.ImportOptions.taken_from(options), Location(fleet)
     layout = layout_from(options)
-    if no_sensors and (choices != importing.Choices() or events is not None or alarms is not None):
+    if no_sensors and (choices != importing.ImportOptions() or events is not None or alarms is not None):
         raise RulrayError(
             "With --no-sensors, the source is the work orders. Give only --units and --date with it."
         )

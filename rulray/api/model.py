@@ -72,7 +72,10 @@ def load_model(path: Place | Model) -> Model:
 
 @contextlib.contextmanager
 def own_random_state() -> Iterator[None]:
-    """Training seeds the global generators, and Ray draws from them. The caller's numbers must not change."""
+    """Restore the random generators after the block.
+
+    Training seeds the global generators, and Ray draws from them. The caller's numbers must not change.
+    """
     python, numpy = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()):

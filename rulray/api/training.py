@@ -31,18 +31,18 @@ from rulray.models import model, store
 from rulray.models.design import with_defaults
 from rulray.pipelines import finetune as finetuning
 from rulray.pipelines import recipe
-from rulray.pipelines.importing import Choices, import_fleet, names_in, with_limits
+from rulray.pipelines.importing import ImportOptions, import_fleet, names_in, with_limits
 from rulray.pipelines.opening import Data, Place, open_readings, scratch_folder
 from rulray.readers.config import make_layout
 from rulray.readers.events import Orders
 from rulray.readers.layout import OPTIONS, Layout
 from rulray.training.space import check_search
 from rulray.training.transfer import Adaptation, finetune_settings, frozen_parameters
-from rulray.training.trials import Budget
+from rulray.training.trials import SearchBudget
 
 
 @dataclass(frozen=True)
-class Running:
+class RunOptions:
     """The options that say where and on what a call runs."""
 
     config: Place | None = None
@@ -80,7 +80,7 @@ def tune(
     2
     """
     call = TrainingCall(options | {"run_to_failure": run_to_failure, "settings": settings})
-    ranges, budget = search or call.search, Budget(trials or (20 if minutes is None else None), minutes)
+    ranges, budget = search or call.search, SearchBudget(trials or (20 if minutes is None else None), minutes)
     with_defaults(call.config)
     check_search(ranges)
 
@@ -122,14 +122,17 @@ def finetune(
 
 
 class TrainingCall:
-    """Whatever can be refused without a cluster is refused before one starts."""
+    """One call of train, tune or finetune, from its options to an imported fleet.
+
+    Whatever can be refused without a cluster is refused before one starts.
+    """
 
     def __init__(self, options: dict[str, Any]) -> None:
-        running = [field.name for field in fields(Running)]
-        check_names(options, [*NAMES, *OPTIONS, *running, *(field.name for field in fields(Choices))])
+        running = [field.name for field in fields(RunOptions)]
+        check_names(options, [*NAMES, *OPTIONS, *running, *(field.name for field in fields(ImportOptions))])
         given = {name: value for name, value in options.items() if value is not None}
-        self.running = Running(**{name: given[name] for name in running if name in given})
-        self.choices = Choices.taken_from(given)
+        self.running = RunOptions(**{name: given[name] for name in running if name in given})
+        self.choices = ImportOptions.taken_from(given)
         file = os.fspath(self.running.config) if self.running.config else None
         self.layout = make_layout({name: given.get(name) for name in OPTIONS}, file)
         config, self.search = read_config(file)
@@ -154,7 +157,7 @@ class TrainingCall:
             fleet = open_readings(
                 readings, events, self.layout, scratch, None, self.running.units, self.running.alarms
             )
-            if fleet.manifest and replace(self.choices, run_to_failure=False, limit=()) != Choices():
+            if fleet.manifest and replace(self.choices, run_to_failure=False, limit=()) != ImportOptions():
                 raise RulrayError(
                     f"{fleet.name} is an imported fleet, whose columns are settled. Import it again."
                 )

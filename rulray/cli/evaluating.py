@@ -42,7 +42,7 @@ def evaluate(
 
 
 def figure_table(title: str, rows: dict[str, dict[str, Any]], columns: dict[str, str]) -> list[str]:
-    """`columns` maps a key of the rows to `heading:format`."""
+    """The lines of a table of figures. `columns` maps a key of the rows to `heading:format`."""
     headings = {key: text.rpartition(":") for key, text in columns.items()}
     lines = ["", f"{title:<26}" + "".join(f"{heading:>13}" for heading, _, _ in headings.values())]
     for name, row in rows.items():

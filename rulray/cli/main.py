@@ -74,7 +74,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _refuse_repeats(arguments: list[str]) -> None:
-    """Of a flag that takes one value, the parser would silently keep the last."""
+    """Refuse a flag that is given twice. Of a flag that takes one value, the parser would silently keep the last."""
     given = Counter(word.partition("=")[0] for word in arguments if word.startswith("--"))
     if repeated := {flag for flag, count in given.items() if count > 1}:
         command = getattr(typer.main.get_command(app), "commands", {}).get(arguments[0])
@@ -96,7 +96,7 @@ def _explain(error: Exception) -> str:
 
 
 def main(*command: str) -> None:
-    """`command` goes before the program's arguments."""
+    """Run the program's arguments as a command, and exit. `command` goes before the program's arguments."""
     if not os.environ.get("RULRAY_DEBUG"):
         warnings.simplefilter("ignore")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding

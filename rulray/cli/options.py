@@ -107,7 +107,7 @@ def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def names(text: str | None) -> tuple[str, ...]:
-    """From a flag's `A,B`."""
+    """The names in a flag's `A,B`."""
     return tuple(name.strip() for name in (text or "").split(",") if name.strip())
 
 

@@ -12,7 +12,7 @@ from rulray.cli.options import say
 
 
 class _Lines(logging.Handler):
-    """Of the records that say how much is `done`, one for each fifth of the work."""
+    """Prints the log as plain lines, with one line of progress for each fifth of the work."""
 
     fifth = 0
 

@@ -15,7 +15,10 @@ COMMIT_FILES = rf"_draft-[0-9a-f]{{12}}/.*|{re.escape(UNFINISHED)}"
 
 
 class Commit:
-    """New files have new names, and count only once the file that names them has been replaced."""
+    """A set of files that replaces a folder's earlier set, whole or not at all.
+
+    New files have new names, and count only once the file that names them has been replaced.
+    """
 
     def __init__(self, folder: Location, superseded: str) -> None:
         self.folder, self.tag = folder, secrets.token_hex(6)
@@ -46,7 +49,10 @@ class Commit:
 
 @contextlib.contextmanager
 def commit(folder: Location, superseded: str = "") -> Iterator[Commit]:
-    """`superseded` matches the names of an earlier version's files. A failure leaves that version whole."""
+    """A Commit for the block, which replaces what `folder` holds.
+
+    `superseded` matches the names of an earlier version's files. A failure leaves that version whole.
+    """
     existed, pending = folder.exists(), Commit(folder, superseded)
     try:
         yield pending

@@ -37,13 +37,16 @@ def claim_file(file: Location, what: str, is_ours: Callable[[bytes], bool]) -> N
 
 
 def _sweep(folder: Location, paths: list[str]) -> None:
-    """Drafts that a killed run left."""
+    """Remove the drafts that a killed run left."""
     for path in (path for path in paths if path.endswith(DRAFT) and folder.is_local):
         (folder / path).discard_if_abandoned()
 
 
 def _check_outside(output: Location) -> None:
-    """A stray file in a fleet or a table would break it for other programs, and in a model for the next `train`."""
+    """Refuse a place inside a fleet, a table or a model.
+
+    A stray file in a fleet or a table would break it for other programs, and in a model for the next `train`.
+    """
     for folder in (output.parent, output.parent.parent):
         names = folder.children()
         nights = [name for name in names if name.startswith("date=")][:1]

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def plain(value: Any) -> Any:
-    """JSON has no NaN or infinity, and no NumPy."""
+    """The value in Python's own types. JSON has no NaN or infinity, and no NumPy."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):

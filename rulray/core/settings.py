@@ -19,7 +19,10 @@ def _between(low: float, high: float, default: Any = None) -> Any:
 
 
 class TrainConfig(BaseModel):
-    """None leaves a setting to the network's default or to the data. docs/training.md describes each."""
+    """The settings of training.
+
+    None leaves a setting to the network's default or to the data. docs/training.md describes each.
+    """
 
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
 
@@ -45,14 +48,17 @@ class TrainConfig(BaseModel):
     false_alarms: float | None = _between(1e-3, 100)
 
     def __getitem__(self, name: str) -> Any:
-        """For a config whose defaults have been filled in, where the caller knows a setting to be there."""
+        """A setting that the caller knows to be there, in a config whose defaults have been filled in."""
         return getattr(self, name)
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
 
     def changed(self, **changes: Any) -> TrainConfig:
-        """With the changes that are not None. A new length of training replaces the old, in either measure."""
+        """A copy with those of the `changes` that are not None.
+
+        A new length of training replaces the old, in either measure.
+        """
         changes = {n: v.item() if hasattr(v, "item") else v for n, v in changes.items() if v is not None}
         check_names(changes)
         if {"epochs", "steps"} <= changes.keys():

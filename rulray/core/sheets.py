@@ -37,7 +37,7 @@ def claim_sheet(file: Location, what: str, columns: tuple[str, ...]) -> None:
 
 
 def read_sheet(file: Location) -> pd.DataFrame:
-    """As `write_sheet` wrote it. Raises ValueError if it is something else."""
+    """The frame that `write_sheet` wrote to `file`. Raises ValueError if it is something else."""
     content = file.read_bytes()
     try:
         return _parse(file.suffix, content)
@@ -90,7 +90,7 @@ def _workbook(file: Location, frame: pd.DataFrame) -> bytes:
 
 
 def without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
-    """So that no text runs in a spreadsheet: a name such as `=A1` gets an apostrophe before it."""
+    """The frame with an apostrophe before any text that a spreadsheet would run, such as `=A1`."""
     texts = frame.select_dtypes(["str", "object"]).drop(columns="time", errors="ignore")
     names = [name for name in texts if pd.api.types.infer_dtype(texts[name]) == "string"]
     return frame.assign(

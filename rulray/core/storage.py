@@ -93,7 +93,10 @@ class Location:
 
     @property
     def filesystem(self) -> Any:
-        """Credentials and endpoints come from the storage's standard settings in the calling process."""
+        """Its fsspec file system.
+
+        Credentials and endpoints come from the storage's standard settings in the calling process.
+        """
         if self.is_local:
             return fsspec.filesystem("file")
         scheme, _, path = self.url.partition("://")
@@ -208,7 +211,10 @@ class Location:
             raise RulrayError(f"{self} is damaged: it is not JSON. Restore it or make it again.") from error
 
     def write_bytes(self, data: Content, *, durable: bool = True) -> None:
-        """Readers see the earlier content or all of `data`. `durable` also outlasts a power cut."""
+        """Replace the file's content.
+
+        Readers see the earlier content or all of `data`. `durable` also outlasts a power cut.
+        """
         with self.doing("write") as fs:
             if not self.is_local:
                 self._upload(fs, data)
@@ -234,7 +240,7 @@ class Location:
             Path(self.url).unlink(missing_ok=True)
 
     def discard_if_abandoned(self) -> None:
-        """Of a draft. Its writer holds a lock on it for as long as it lives."""
+        """Remove this draft unless it is locked. Its writer holds a lock on it for as long as it lives."""
         with contextlib.suppress(OSError), open(self.url, "rb+") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.unlink(self.url)
@@ -250,7 +256,7 @@ class Location:
         return []
 
     def _upload(self, fs: Any, data: Content) -> None:
-        """A mapped buffer may be larger than memory, so it goes in parts."""
+        """Write to a remote file. A mapped buffer may be larger than memory, so it goes in parts."""
         if len(data) <= UPLOAD_BYTES:
             fs.pipe_file(self.url, bytes(data))
             return
@@ -289,7 +295,7 @@ class Location:
 
 
 def _version_and_time(info: dict[str, Any]) -> tuple[str, float]:
-    """Each fsspec driver has its own names for these."""
+    """A listed file's version and time of change, for which each fsspec driver has its own names."""
     stamp = next(filter(None, map(info.get, ("LastModified", "last_modified", "mtime", "created"))), 0.0)
     modified = stamp.timestamp() if isinstance(stamp, dt.datetime) else float(stamp)
     return info.get("ETag") or info.get("etag") or f"{info['size']}-{modified}", modified

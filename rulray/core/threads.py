@@ -18,7 +18,10 @@ _alone = contextvars.ContextVar("alone", default=False)
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """For torch, as in a Ray worker. The networks are small, so more threads cost more CPU and save no time."""
+    """Keep torch to one thread in the block, as in a Ray worker.
+
+    The networks are small, so more threads cost more CPU and save no time.
+    """
     with contextlib.ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -27,12 +30,15 @@ def one_thread() -> Iterator[None]:
 
 
 def thread_count() -> int:
-    """One in a Ray worker, and in a thread that `in_threads` started."""
+    """How many threads to use: one in a Ray worker, and in a thread that `in_threads` started."""
     return 1 if _alone.get() else min(pa.cpu_count(), MOST)
 
 
 def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """As `map`. A lone item runs in the caller's thread, so that its own batches may use the cores."""
+    """`map` on several threads, in order.
+
+    A lone item runs in the caller's thread, so that its own batches may use the cores.
+    """
     threads, items = thread_count(), iter(items)
     first = list(islice(items, min(threads, 2)))
     if len(first) < 2:

@@ -14,7 +14,10 @@ MOST_LISTED = 200  # the latest
 
 
 def alert_record(followed: FollowUp, horizon: float) -> dict[str, Any] | None:
-    """An alert lasts while any row of its unit has one. None if no night knows of alerts."""
+    """The figures on the alerts of some nights.
+
+    An alert lasts while any row of its unit has one. None if no night knows of alerts.
+    """
     rows = followed.rows[followed.rows.alert.notna()]
     if rows.empty:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from rulray.decisions.outlook import Outlook
+from rulray.decisions.survival_curves import SurvivalCurves
 from rulray.scoring.table import key_columns
 
 CHANGES = ("alert", "needs_attention", "risk_rose", "data_bad")
@@ -19,9 +19,9 @@ SHOWN = ("rul", "rul_low", "rul_high", "rul_unit", "status")
 
 
 def chances_by(rows: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-    """For `times` [rows, n] of a RUL table: the chance of having failed by then."""
+    """The chance of having failed by each of `times` [rows, n], for rows of a RUL table."""
     parts = (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(rows), ROWS_AT_ONCE))
-    return np.vstack([times[:0], *(Outlook.of(rows[part]).at(times[part])[0] for part in parts)])
+    return np.vstack([times[:0], *(SurvivalCurves.of(rows[part]).at(times[part])[0] for part in parts)])
 
 
 def risk_within(rows: pd.DataFrame, horizon: float) -> np.ndarray:
@@ -79,7 +79,7 @@ def compare(
 
 
 def riskiest_first(listed: pd.DataFrame) -> pd.DataFrame:
-    """Within each kind of change."""
+    """The changes sorted by kind, and within each kind by falling risk."""
     return listed.iloc[
         np.lexsort((-listed.risk.to_numpy(float), pd.Index(CHANGES).get_indexer(listed.change)))
     ]
@@ -122,7 +122,7 @@ def _faults(status: pd.Series, known: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 
 def _reasons(listed: pd.DataFrame, horizon: float, threshold: float) -> list[str]:
-    """For changes in the order of `riskiest_first`."""
+    """A sentence for each change, which must be in the order of `riskiest_first`."""
     risks, bad = listed[listed.change.isin(CHANGES[1:3])], listed[listed.change == "data_bad"]
     within = f"Its risk of failing within {horizon:g} {next(iter(listed.rul_unit), '')}"
     limit = f"; the threshold is {100 * threshold:.3g}%."

@@ -37,7 +37,10 @@ def risks_of(model: TrainedModel, lives: Lives, horizons: np.ndarray) -> pd.Data
 
 
 def contest(current: pd.DataFrame, challenger: pd.DataFrame, horizons: np.ndarray) -> dict[str, Any]:
-    """Both are from `risks_of`. The challenger is better if its log loss is surely lower by WORTH_A_CHANGE."""
+    """The verdict on two frames from `risks_of`.
+
+    The challenger is better if its log loss is surely lower by WORTH_A_CHANGE.
+    """
     both = current.merge(challenger, on=["unit", "component", "time"], suffixes=("", " new"))
     outcomes = Outcomes.from_frame(both.assign(life=both.groupby(["component", "life"]).ngroup()))
     old, new = both[RISKS].to_numpy(), both[[f"{name} new" for name in RISKS]].to_numpy()

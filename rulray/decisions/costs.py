@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulray.core.errors import RulrayError
-from rulray.decisions.outlook import Outlook
+from rulray.decisions.survival_curves import SurvivalCurves
 from rulray.models.age import AgeCurve
 
 HASTE = 0.01  # of a service: a unit that will fail whatever is done is still better seen to sooner
@@ -56,22 +56,30 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Options:
-    """[units, times]. All but the last column are times for the work; the last is leaving it until later."""
+class ServiceOptions:
+    """What servicing each unit at each time is expected to cost, as [units, times].
+
+    All but the last column are times for the work; the last is leaving it until later.
+    """
 
     chance: np.ndarray  # that the unit has failed by then
     cost: np.ndarray
     gain: np.ndarray  # [units, times - 1] over leaving it, by which the plan decides
 
     @classmethod
-    def weigh(cls, outlook: Outlook, times: np.ndarray, costs: Costs, price: float | np.ndarray) -> Options:
-        """`times` [units, times] count from each unit's last reading. `price` is that of unused life."""
+    def weigh(
+        cls, curves: SurvivalCurves, times: np.ndarray, costs: Costs, price: float | np.ndarray
+    ) -> ServiceOptions:
+        """The expected costs of servicing at `times`.
+
+        `times` [units, times] count from each unit's last reading. `price` is that of unused life.
+        """
         count = times.shape[1]
-        chance, unused = outlook.at(np.hstack([times, np.maximum(outlook.times, times[:, -1:])]))
+        chance, unused = curves.at(np.hstack([times, np.maximum(curves.times, times[:, -1:])]))
         cost = costs.service + (costs.failure - costs.service) * chance + price * unused
         # A unit that is left can have its service at any later time, or none. One that outlasts the curve is
         # taken to be as good as a new one, so a service must pay for itself within what the model can see.
-        never = costs.failure * outlook.chances[:, -1]
+        never = costs.failure * curves.chances[:, -1]
         cost[:, count - 1] = np.minimum(cost[:, count - 1 :].min(1), never)
         chance, cost = chance[:, :count], cost[:, :count]
         gain = cost[:, -1:] - cost[:, :-1]

@@ -33,7 +33,7 @@ class Periods:
 
     @property
     def edges(self) -> np.ndarray:
-        """The last period may be shorter."""
+        """The times at which the periods begin and end. The last period may be shorter."""
         return np.append(self.period * np.arange(math.ceil(self.horizon / self.period - 1e-9)), self.horizon)
 
 
@@ -130,7 +130,10 @@ def _moments(
 
 
 def _hazard(rows: pd.DataFrame, curve: AgeCurve, ahead: np.ndarray) -> np.ndarray:
-    """Cumulative [rows, times]. Beyond the cap it goes by age. What was due in a silence falls into the first step."""
+    """The cumulative hazard [rows, times].
+
+    Beyond the cap it goes by age. What was due in a silence falls into the first step.
+    """
     ahead, cap = ahead + rows.silent_for.fillna(0).to_numpy()[:, None], rows.cap.to_numpy()[:, None]
     hazard = -np.log1p(-np.minimum(chances_by(rows, ahead), 1 - 1e-9))
     if (ahead > cap).any():
@@ -151,7 +154,7 @@ def _renewals(curve: AgeCurve, horizon: float, factor: float) -> tuple[np.ndarra
 
 
 def _quantile(mean: np.ndarray, variance: np.ndarray, level: float, beyond: float = 0) -> np.ndarray:
-    """Of a count: negative binomial, or binomial where it varies less than chance events would.
+    """A quantile of a count: negative binomial, or binomial where it varies less than chance events would.
 
     The `level` must be reached this far `beyond` it.
     """

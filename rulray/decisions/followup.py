@@ -31,9 +31,10 @@ class FollowUp:
 def follow_up(
     history: History, endings: pd.DataFrame, horizon: float, sightings: pd.DataFrame | None = None
 ) -> FollowUp:
-    """`sightings` (the key columns, time, age) say until when units were seen.
+    """Each row of the `history` with what became of its unit.
 
-    Without them, units that ran on the last night are taken to have run on until the latest of the endings.
+    `sightings` (the key columns, time, age) say until when units were seen. Without them, units that ran on the last
+    night are taken to have run on until the latest of the endings.
     """
     clock, keys, last_night = history.clock, key_columns(history.rows), history.rows.night.max()
     rows = history.rows[[*keys, "night", "time", "running"]].reset_index(names="row")
@@ -89,7 +90,10 @@ def follow_up(
 
 
 def _with_use(rows: pd.DataFrame, clock: Clock) -> pd.DataFrame:
-    """With age and to_end. Life is counted in use, so where no ages tell, time passes at the unit's usual pace."""
+    """The rows with the columns age and to_end.
+
+    Life is counted in use, so where no ages tell, time passes at the unit's usual pace.
+    """
     life, first = rows.life, rows.life.diff() != 0
     passed, used = (rows.time.diff() / clock.unit).mask(first, 0), rows.age.diff()
     # A work order that was entered late sets the age back in the middle of a life.
@@ -111,7 +115,10 @@ def _with_use(rows: pd.DataFrame, clock: Clock) -> pd.DataFrame:
 def _unwound(
     rows: pd.DataFrame, endings: pd.DataFrame, keys: list[str], clock: Clock
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Where a counter started again, its earlier runs move back, each with the first ending past its last count."""
+    """The rows and endings on a counter that only rises.
+
+    Where a counter started again, its earlier runs move back, each with the first ending past its last count.
+    """
     endings = endings.assign(logged=endings.time).reset_index(drop=True)
     falls = rows.groupby(keys).time.diff(-1) > 0
     if clock.has_dates or not falls.any():

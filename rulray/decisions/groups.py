@@ -20,7 +20,10 @@ MOST_FACTS, MOST_COLUMNS = 20, 120
 
 
 def compare_groups(lives: pd.DataFrame, facts: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    """By fact. A group is set against the one with most failures, and a number's upper quartile against its lower."""
+    """For each fact, how long its groups last beside each other.
+
+    A group is set against the one with most failures, and a number's upper quartile against its lower.
+    """
     columns: dict[str, tuple[str, pd.DataFrame]] = {}
     found: dict[str, dict[str, Any]] = {}
     for name in facts:

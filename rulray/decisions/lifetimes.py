@@ -27,7 +27,10 @@ PATTERNS = {
 
 
 def study(lives: pd.DataFrame, facts: pd.DataFrame, costs: Costs, unit: str) -> dict[str, Any]:
-    """`lives` have entry, span, failed and mode, and `facts` a row for each. Every range is a 90% one."""
+    """The figures and the words of `lifetimes` for one part.
+
+    `lives` have entry, span, failed and mode, and `facts` a row for each. Every range is a 90% one.
+    """
     counts = {"lives": len(lives), "failures": int(lives.failed.sum())}
     if counts["failures"] < FEWEST_FAILURES or not (lives.span > 0).any():
         return counts | {"text": ["Too few failures are on record to say how long it lasts."]}
@@ -69,7 +72,7 @@ def study(lives: pd.DataFrame, facts: pd.DataFrame, costs: Costs, unit: str) -> 
 
 
 def _modes(lives: pd.DataFrame) -> dict[str, pd.Series]:
-    """Which lives ended in each. For it, the others are censored. None unless two are common."""
+    """For each failure mode, which lives ended in it. For it, the others are censored. None unless two are common."""
     counts = lives["mode"][lives.failed].value_counts()
     mode = lives["mode"].where(
         lives["mode"].map(counts).ge(FEWEST_OF_A_MODE) & (lives["mode"] != ""), "other"
@@ -107,7 +110,7 @@ def _fits(lives: pd.DataFrame, fits: list[Weibull]) -> bool:
 
 
 def _ages(fits: list[Weibull]) -> np.ndarray:
-    """Up to where hardly a life is left."""
+    """The ages at which curves are drawn, up to where hardly a life is left."""
     far = min(fit.typical * math.exp(min((math.log(30) - fit.numbers[1]) / fit.shape, 30)) for fit in fits)
     return np.asarray(np.geomspace(1e-4 * min(far, fits[0].typical), far, POINTS))
 
@@ -134,7 +137,7 @@ def _interval(curves: list[AgeCurve], costs: Costs, wears: bool) -> dict[str, An
 
 
 def _kaplan_meier(lives: pd.DataFrame) -> dict[str, list[float]]:
-    """At the ages of failures, or SHOWN of them, with Greenwood's range on the scale of log(-log)."""
+    """The survival curve at the ages of failures, or SHOWN of them, with Greenwood's log(-log) range."""
     span, failed, entry = (lives[name].to_numpy() for name in ("span", "failed", "entry"))
     ages, alive = survival(span, failed, entry)
     failures = np.bincount(np.searchsorted(ages, entry + span), failed)

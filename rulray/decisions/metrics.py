@@ -19,7 +19,10 @@ HORIZON_BAND = 0.1  # of the life's length
 
 
 def point_metrics(truth: np.ndarray, rul: np.ndarray) -> dict[str, float]:
-    """MAPE is a percentage, over truths above 0. PHM08 is a sum, and punishes late answers more."""
+    """The errors of the point estimates.
+
+    MAPE is a percentage, over truths above 0. PHM08 is a sum, and punishes late answers more.
+    """
     error, alive = rul - truth, truth > 0
     with np.errstate(over="ignore"):
         phm08 = np.expm1(np.where(error < 0, -error / 13, error / 10)).sum()
@@ -34,7 +37,10 @@ def point_metrics(truth: np.ndarray, rul: np.ndarray) -> dict[str, float]:
 
 
 def interval_metrics(frame: pd.DataFrame, truth: pd.Series, scale: float) -> dict[str, float]:
-    """An interval that reaches the cap has no upper end: it covers, though its score counts the way beyond."""
+    """Coverage, width and score of the intervals.
+
+    An interval that reaches the cap has no upper end: it covers, though its score counts the way beyond.
+    """
     below, above = (frame.rul_low - truth).clip(lower=0), (truth - frame.rul_high).clip(lower=0)
     covered = (below <= 1e-9) & ((above <= 1e-9) | (frame.rul_high >= frame.cap))
     near, width = truth < NEAR_FAILURE * scale, frame.rul_high - frame.rul_low

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from rulray.core.errors import RulrayError
-from rulray.decisions.costs import Costs, Options
-from rulray.decisions.outlook import Outlook
+from rulray.decisions.costs import Costs, ServiceOptions
+from rulray.decisions.survival_curves import SurvivalCurves
 from rulray.decisions.visits import join_visits, with_visits
 from rulray.fleet.clock import Night
 from rulray.models.age import AgeCurve
@@ -30,7 +30,10 @@ ACTIONS = ("service", "no_room", "check", "no_estimate", "later", "not_running",
 
 @dataclass(frozen=True)
 class Workshop:
-    """Times are in the table's unit of RUL. Work is done at the start of its period."""
+    """How many services can be done, and when.
+
+    Times are in the table's unit of RUL. Work is done at the start of its period.
+    """
 
     capacity: int | None  # services a period; None for no limit
     period: float
@@ -41,7 +44,10 @@ class Workshop:
         cls, rows: pd.DataFrame, record: dict[str, Any], capacity: int | None = None, period: float | None = None,
         horizon: float | None = None,
     ) -> Workshop:  # fmt: skip
-        """The defaults go by the table's cap, or where none was chosen, by 0.6 of a typical life."""
+        """The workshop for a night's table.
+
+        The defaults go by the table's cap, or where none was chosen, by 0.6 of a typical life.
+        """
         scale = record.get("time_scale", float(rows.cap.max()))
         horizon = horizon if horizon is not None else scale / 2
         if period is None:
@@ -125,7 +131,7 @@ def make_plan(
     # The last is the first time beyond the plan: what a unit that is left out has to wait for.
     times = costs.lead_time + workshop.period * np.arange(math.ceil(workshop.horizon / workshop.period) + 1)
     prices = pd.Series(price, rows.index)[known.index].to_numpy()[:, None]
-    options = Options.weigh(Outlook.of(known), silent + times, costs, prices)
+    options = ServiceOptions.weigh(SurvivalCurves.of(known), silent + times, costs, prices)
     gain = np.where(trusted[:, None], options.gain, 0)
     now = known.get("age", np.nan) + known.silent_for.fillna(0)
     if "promised" in known:
@@ -232,7 +238,7 @@ def _assign(saving: np.ndarray, capacity: int | None) -> np.ndarray:
 
 
 def with_dates(plan: pd.DataFrame, rows: pd.DataFrame, night: dt.date) -> pd.DataFrame:
-    """With each unit's failure dates, and `service_date`: the day in whose running `service_in` is reached."""
+    """The plan with each unit's failure dates, and `service_date`: the day in whose running `service_in` is reached."""
     keys = [name for name in ("unit", "component") if name in plan]
     units = plan[keys].merge(rows[[*keys, *DATES, *USE]], "left", on=keys).set_index(plan.index)
     usage = Usage(np.full(len(plan), Night(night).day), np.zeros(len(plan)), units[list(USE)].to_numpy(float))

@@ -9,8 +9,8 @@ import pandas as pd
 
 from rulray.core.threads import in_threads
 from rulray.decisions.changes import chances_by
-from rulray.decisions.costs import Costs, Options
-from rulray.decisions.outlook import Outlook
+from rulray.decisions.costs import Costs, ServiceOptions
+from rulray.decisions.survival_curves import SurvivalCurves
 from rulray.fleet.lives import Lives
 from rulray.models.age import AgeCurve
 from rulray.models.curve import EDGES, curve_of
@@ -97,7 +97,7 @@ def predict_lives(model: TrainedModel, lives: Lives, criteria: Criteria, share: 
 def is_due(rows: pd.DataFrame, period: float, costs: Costs, price: float) -> np.ndarray:
     """[rows] of a RUL table: whether a plan with room for all puts the unit in its first period."""
     times = np.tile(costs.lead_time + np.array([0, period]), (len(rows), 1))
-    return Options.weigh(Outlook.of(rows), times, costs, price).gain[:, 0] > 0
+    return ServiceOptions.weigh(SurvivalCurves.of(rows), times, costs, price).gain[:, 0] > 0
 
 
 def risks_in(estimate: Estimate, cap: float, horizons: np.ndarray) -> np.ndarray:
@@ -107,7 +107,10 @@ def risks_in(estimate: Estimate, cap: float, horizons: np.ndarray) -> np.ndarray
 
 
 def by_age(model: TrainedModel, curve: AgeCurve, frame: pd.DataFrame, horizon: float) -> pd.DataFrame:
-    """With what one would say without any sensor: rul_by_age, risk_by_age and AGE_RISKS. `curve` is in steps."""
+    """The rows with what one would say without any sensor: rul_by_age, risk_by_age and AGE_RISKS.
+
+    `curve` is in steps.
+    """
     predictor = model.predictor
     ages, which = np.unique((frame.age + frame.entry).round(6), return_inverse=True)
     below = curve.below(ages[:, None] / model.clock.units_per_step, EDGES * predictor.cap)

@@ -26,7 +26,7 @@ FEWEST_LIVES = 10
 
 
 def calibration(frame: pd.DataFrame, horizon: float) -> dict[str, float]:
-    """NaN where no outcome is known yet."""
+    """The predicted and the observed risk within the horizon; NaN where no outcome is known yet."""
     return Outcomes.from_frame(frame).at_horizon(frame.risk.to_numpy(), horizon)
 
 
@@ -55,7 +55,8 @@ def calibration_by_band(frame: pd.DataFrame, horizon: float) -> list[dict[str, A
 
 
 def with_progress(frame: pd.DataFrame) -> pd.DataFrame:
-    """With to_low and to_high: how far the unit was seen to get towards each end of its interval, which is 1.
+    """The rows with to_low and to_high: how far the unit was seen to get towards each end of its interval, which is
+    1.
 
     The measure is the row's own chance of failure, on which all rows are alike if the model is right.
     """
@@ -81,17 +82,17 @@ def coverage(frame: pd.DataFrame) -> dict[str, float]:
 
 
 def _share_reaching(progress: np.ndarray, failed: np.ndarray, point: float) -> float:
-    """Of all rows; those whose progress is NaN have no such point."""
+    """The Kaplan-Meier share of all rows that get as far as `point`; those whose progress is NaN have no such point."""
     bounded = ~np.isnan(progress)
     points, alive = survival(progress[bounded], failed[bounded])
     return float(np.append(1, alive)[np.searchsorted(points, point)] * bounded.mean())
 
 
 def drift(frame: pd.DataFrame, horizon: float, gap: float, doubt: str = "") -> dict[str, Any]:
-    """`frame` is `with_progress`, and `gap` the life used between nights. A `doubt` says why the
-    outcomes cannot be relied on.
+    """Whether the latest nights came true less well than the earlier ones.
 
-    Nights repeat each other, so the evidence is counted in lives and failures, never in rows.
+    `frame` is `with_progress`, and `gap` the life used between nights. A `doubt` says why the outcomes cannot be
+    relied on. Nights repeat each other, so the evidence is counted in lives and failures, never in rows.
     """
     first, last = frame.night.min(), frame.night.max()
     found: dict[str, tuple[float, str]] = {}

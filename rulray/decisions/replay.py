@@ -24,7 +24,10 @@ GROUPS, DRAWS = 100, 2000  # of the bootstrap, which draws groups of whole units
 
 @dataclass(frozen=True)
 class Replay:
-    """[lives]. A policy is the time of each life's service, from its first row; inf for none."""
+    """The recorded lives, on which policies are tried; arrays are [lives].
+
+    A policy is the time of each life's service, from its first row; inf for none.
+    """
 
     frame: pd.DataFrame
     life: np.ndarray  # [rows]
@@ -37,7 +40,9 @@ class Replay:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, costs: Costs) -> Replay:
-        """From rows in order within each life: unit, life, age, to_end, failed, and maybe component and entry."""
+        """The lives in rows that are in order within each: unit, life, age, to_end, failed, and maybe component and
+        entry.
+        """
         life = frame.groupby(["unit", "life"], sort=False).ngroup().to_numpy()
         lives = frame.iloc[np.unique(life, return_index=True)[1]]
         part = lives.get("component", pd.Series("", lives.index))
@@ -57,7 +62,10 @@ class Replay:
         return self.after(pd.Series(self.costs.lead_time, due.index).where(due))
 
     def at_age(self, age: float | np.ndarray) -> np.ndarray:
-        """Under such a policy, a unit that is already older would not be there. NaN leaves it out."""
+        """The policy of servicing at a fixed age.
+
+        Under such a policy, a unit that is already older would not be there. NaN leaves it out.
+        """
         return np.where(self.entry > age, np.nan, age - self.entry)
 
     def best_ages(self, which: np.ndarray | bool = True) -> dict[str, float]:
@@ -81,7 +89,10 @@ class Replay:
         return np.asarray(each[fold, np.arange(len(fold))])
 
     def outcome(self, service: np.ndarray, which: np.ndarray | bool = True) -> dict[str, float]:
-        """The cost rate is NaN if no unit got to run. Unused life is known only of lives that failed."""
+        """What a policy would have cost, and prevented.
+
+        The cost rate is NaN if no unit got to run. Unused life is known only of lives that failed.
+        """
         which = which & ~np.isnan(service)
         service, length, failed = service[which], self.length[which], self.failed[which]
         serviced, ran = service < length, np.minimum(service, length)
@@ -142,7 +153,7 @@ class Replay:
 
 
 def _estimate(values: np.ndarray, groups: int) -> dict[str, float]:
-    """With its 90% interval. The first value is the estimate, and the rest its bootstrap."""
+    """A share with its 90% interval. The first value is the estimate, and the rest its bootstrap."""
     drawn = values[1:][~np.isnan(values[1:])]
     enough = groups > 1 and len(drawn) and np.isfinite(values[0])
     low, high = np.quantile(drawn, [0.05, 0.95], method="nearest") if enough else (np.nan, np.nan)
@@ -150,7 +161,10 @@ def _estimate(values: np.ndarray, groups: int) -> dict[str, float]:
 
 
 def replay_readings(frame: pd.DataFrame, costs: Costs) -> dict[str, Any] | None:
-    """Of a plan that is made at every reading, and orders the work where it is `due`. None for only one unit."""
+    """The costs of a plan that is made at every reading, and orders the work where it is `due`.
+
+    None for only one unit.
+    """
     if frame.unit.nunique() < 2:
         return None
     lives = Replay.of(frame, costs)
@@ -164,7 +178,7 @@ def replay_readings(frame: pd.DataFrame, costs: Costs) -> dict[str, Any] | None:
 
 
 def saving_in_words(policy: str, compared: dict[str, Any]) -> str:
-    """Of `Replay.compare`. `policy` is the subject of the sentence."""
+    """A sentence on the result of `Replay.compare`. `policy` is the subject of the sentence."""
     saving = compared["saving"]
     if not compared["policies"][compared["policy"]]["time_run"]:
         return f"{policy} would have serviced every unit at once, so it is of no use here."

@@ -14,7 +14,9 @@ PAIRED = 3000  # readings on each side of the pairs that concordance compares
 
 
 def concordance(frame: pd.DataFrame, rul: pd.Series, cap: float) -> float:
-    """Harrell's: of pairs of units in which one is known to have failed first, within `cap`, the share so ranked."""
+    """Harrell's concordance: of pairs of units in which one is known to have failed first, within `cap`, the share so
+    ranked.
+    """
     rows = frame[["to_end", "failed"]].assign(unit=pd.factorize(frame.unit)[0], rul=rul)
     first, second = (
         side.sample(min(len(side), PAIRED), random_state=0)
@@ -46,7 +48,10 @@ def alarms(frame: pd.DataFrame, raised: np.ndarray, horizon: float) -> pd.DataFr
 def alarm_metrics(
     frame: pd.DataFrame, raised: np.ndarray, horizon: float, year: float | None
 ) -> dict[str, float]:
-    """`raised` [readings]. `year` is in the unit of RUL."""
+    """Precision, recall, warning time and false alarms, for alarms `raised` [readings].
+
+    `year` is in the unit of RUL.
+    """
     (known, fails), rung = Outcomes.from_frame(frame).within(horizon), alarms(frame, raised, horizon)
     false = int((rung.known & ~rung.fails).sum())
     ran = float(frame.groupby(["unit", "life"]).to_end.max().sum())

@@ -23,7 +23,7 @@ WILDLY_OFF = 5.0  # times
 def summarise(
     frame: pd.DataFrame, model: TrainedModel, criteria: Criteria, protocol: str, has_truth: bool
 ) -> dict[str, Any]:
-    """`frame` is from `predict_lives`. The headline figures stand at the top level too."""
+    """The figures of `evaluate` for a `frame` from `predict_lives`. The headline figures stand at the top level too."""
     if not model.parts:
         return _summarise(frame, model, criteria, protocol, has_truth)
     parts = {
@@ -97,7 +97,7 @@ def _summarise(
 
 
 def _alarms(frame: pd.DataFrame, model: TrainedModel, criteria: Criteria) -> dict[str, float]:
-    """An alarm is a risk whose expected cost is that of a service, or more."""
+    """The figures on alarms. An alarm is a risk whose expected cost is that of a service, or more."""
     level, clock = criteria.costs.service / criteria.costs.failure, model.clock
     year = 365.25 * DAY / clock.unit if clock.has_dates else None
     return {"alarm_risk": level} | risk.alarm_metrics(

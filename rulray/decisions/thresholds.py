@@ -16,9 +16,10 @@ FEWEST_FAILURES = 3  # on each side of the date that divides choosing from judgi
 
 
 def suggest_threshold(frame: pd.DataFrame, costs: Costs) -> dict[str, Any] | None:
-    """Chosen on the earlier half of the nights, like its rival interval, and judged on the later half.
+    """The threshold that would have cost least.
 
-    None if either half has too few failures. The threshold is inf if no alarm would have paid.
+    Chosen on the earlier half of the nights, like its rival interval, and judged on the later half. None if either
+    half has too few failures. The threshold is inf if no alarm would have paid.
     """
     nights = np.unique(frame.night)
     late = frame.night >= nights[len(nights) // 2]

@@ -42,7 +42,10 @@ class AlarmRule:
 
 
 def check_threshold(threshold: float | None, costs: Costs = Costs()) -> float:  # noqa: B008
-    """By default, the risk whose expected cost is that of a service."""
+    """The threshold to use, or an error if it is no chance.
+
+    By default, the risk whose expected cost is that of a service.
+    """
     if threshold is not None and not 0 < threshold <= 1:
         raise RulrayError(
             f"The threshold is {threshold:g}. Give a risk from above 0 to 1, such as 0.1 for 10%."
@@ -88,7 +91,10 @@ def _scope(followed: FollowUp) -> dict[str, Any]:
 
 
 def track_record(followed: FollowUp, alarm: AlarmRule, costs: Costs | None) -> dict[str, Any]:
-    """Without `costs`, only the figures that each night's record holds. With them, rows need their `service_in`."""
+    """How well the risks and intervals came true, and what acting on them would have cost.
+
+    Without `costs`, only the figures that each night's record holds. With them, rows need their `service_in`.
+    """
     horizon, rows = alarm.horizon, followed.rows
     rows = reliability.with_progress(rows.assign(risk=risk_within(rows, horizon)))
     # No night speaks of the time long after a life's last one.

@@ -11,7 +11,7 @@ FEW_FAILURES = 10
 
 
 def verdict(result: dict[str, Any], gain: Gain) -> dict[str, Any]:
-    """From the figures of `evaluate`, and the judge's `gain` over age alone."""
+    """Whether the sensors help, in words, from the figures of `evaluate` and the judge's `gain` over age alone."""
     age, risk, unit = result["age_alone"], result["horizon"], result["rul_unit"]
     if risk["catches"] and risk["auc"] == risk["auc"]:
         evidence = (

@@ -46,7 +46,7 @@ def _best_move(
 
 
 def with_visits(plan: pd.DataFrame) -> pd.DataFrame:
-    """With the column `visit`, which numbers them from 1. The parts of a visit come together."""
+    """The plan with the column `visit`, which numbers the visits from 1. The parts of a visit come together."""
     visit = plan.groupby(["unit", "period"], sort=False).ngroup() + 1
     plan.insert(list(plan.columns).index("period") + 1, "visit", visit.astype("Int64"))
     return plan.sort_values("visit", kind="stable", ignore_index=True)

@@ -72,7 +72,10 @@ def own_signals() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """Ray's libraries log pages for each stage. rulray's own log says what users need, restarts included."""
+    """Silence Ray in the block.
+
+    Ray's libraries log pages for each stage. rulray's own log says what users need, restarts included.
+    """
     levels = {name: logging.getLogger(name).level for name in LOGGERS}
     quieten()
     try:
@@ -83,7 +86,7 @@ def _quiet() -> Iterator[None]:
 
 
 def quieten() -> None:
-    """Each of Ray's libraries sets its log level anew when it is imported."""
+    """Silence Ray's loggers. Each of Ray's libraries sets its log level anew when it is imported."""
     for name in () if os.environ.get("RULRAY_DEBUG") else LOGGERS:
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
@@ -115,7 +118,7 @@ def _joined(address: str, options: dict[str, Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def users_errors() -> Iterator[None]:
-    """A RulrayError from a worker arrives as itself, not wrapped in pages of traceback."""
+    """Unwrap errors in the block. A RulrayError from a worker arrives as itself, not wrapped in pages of traceback."""
     try:
         yield
     except Exception as error:

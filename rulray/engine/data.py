@@ -145,13 +145,16 @@ def _configured(rows: Any) -> Any:
 
 
 def _as_blocks(read: Read) -> Callable[[], list[pa.Table]]:
-    """Ray asks a large read task for its function's name, which a `partial` lacks."""
+    """The function for a read task, which gives its rows as one block.
+
+    Ray asks a large read task for its function's name, which a `partial` lacks.
+    """
     return lambda: [read()]
 
 
 @lru_cache(maxsize=1)
 def _loaded(function: Any) -> Callable[[pa.Table], Any]:
-    """Once for each worker, since the function may hold a model."""
+    """The function behind a Ray reference, fetched once for each worker, since it may hold a model."""
     import ray
 
     return ray.get(function)  # type: ignore[no-any-return]

@@ -31,7 +31,10 @@ ENVIRONMENT = {
 
 @contextlib.contextmanager
 def environment(variables: dict[str, str]) -> Iterator[None]:
-    """Ray sets variables of its own meanwhile, so the whole environment is put back."""
+    """Set environment variables for the block.
+
+    Ray sets variables of its own meanwhile, so the whole environment is put back.
+    """
     before = dict(os.environ)
     os.environ.update(variables)
     try:
@@ -47,7 +50,7 @@ def is_private() -> bool:
 
 @contextlib.contextmanager
 def private_ray(**options: Any) -> Iterator[None]:
-    """`options` go to `ray.init`."""
+    """Run a Ray of its own for the block. `options` go to `ray.init`."""
     with contextlib.ExitStack() as stack:
         # Socket paths must stay under 104 bytes, which rules out a long TMPDIR.
         folder = tempfile.mkdtemp(prefix="rr", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp")
@@ -69,9 +72,10 @@ def private_ray(**options: Any) -> Iterator[None]:
 
 
 def training_without_api_server() -> contextlib.AbstractContextManager[object]:
-    """Ray Train starts a process that frees resources if the driver is killed, and it asks the API server.
+    """A block in which Ray Train runs on a private Ray without delay.
 
-    A private Ray has none, and ends with its driver. The process would only delay the end of each run.
+    Ray Train starts a process that frees resources if the driver is killed, and it asks the API server. A private Ray
+    has none, and ends with its driver. The process would only delay the end of each run.
     """
     from ray.train import UserCallback
 

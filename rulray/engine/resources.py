@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Workers:
-    """Those of one training run."""
+    """How many workers a training run has, and whether each has a GPU."""
 
     count: int = 1
     gpu: bool = False
@@ -50,7 +50,7 @@ def available(resource: str) -> int:
 
 
 def wait_for(workers: Workers) -> None:
-    """Until the cluster has room for them. The request is what makes an autoscaler add nodes.
+    """Wait until the cluster has room for the `workers`. The request is what makes an autoscaler add nodes.
 
     CPUs come free by themselves as tasks end. Another job may hold a GPU for hours, so one must be free.
     """
@@ -90,7 +90,10 @@ def _are_free(gpus: int) -> bool:
 
 
 def _torch_has_gpu() -> bool:
-    """torch also finds a card that is too old or too new for its build. Only running something on it tells."""
+    """Whether torch can run on a GPU here.
+
+    torch also finds a card that is too old or too new for its build. Only running something on it tells.
+    """
     import torch
 
     try:
@@ -100,7 +103,10 @@ def _torch_has_gpu() -> bool:
 
 
 def uses_gpu(device: str) -> bool:
-    """Ray also counts GPUs that torch cannot use, so a task that holds one is asked."""
+    """Whether the job should run on a GPU.
+
+    Ray also counts GPUs that torch cannot use, so a task that holds one is asked.
+    """
     if device not in DEVICES:
         raise RulrayError(f"The device cannot be {device!r}. Give {', '.join(DEVICES)}.")
     if device == "cpu" or (device == "auto" and connected() and not available("GPU")):
@@ -123,7 +129,7 @@ def uses_gpu(device: str) -> bool:
 
 
 def training_workers(asked: int | None, device: str, readings: int = 0) -> Workers:
-    """By default as many as the fleet keeps busy, of those that are up and free."""
+    """The workers to train with: by default as many as the fleet keeps busy, of those that are up and free."""
     gpu = uses_gpu(device)
     wait_for(Workers(asked or 1, gpu and connected()))
     useful = min(readings // (READINGS_PER_GPU if gpu else READINGS_PER_WORKER) + 1, MOST_BY_DEFAULT)

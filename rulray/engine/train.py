@@ -48,7 +48,10 @@ def storage(folder: Location) -> dict[str, Any]:
 def fit(
     task: Task, workers: Workers, run: Location, show: Callable[[dict[str, Any]], None], share: float = 1.0
 ) -> Checkpoint:
-    """After this `share` of the training. A `run` that was begun before goes on. `show` gets each report."""
+    """Train under Ray Train, and return the checkpoint after this `share` of the training.
+
+    A `run` that was begun before goes on. `show` gets each report.
+    """
     wait_for(workers)
     news = Queue(actor_options={"num_cpus": 0, **on_node(ray.get_runtime_context().get_node_id())})
     trainer = ray.train.torch.TorchTrainer(
@@ -83,7 +86,7 @@ def fit(
 
 
 class _Relay(ray.train.UserCallback):
-    """Runs in Ray Train's controller, whose own log the driver does not show."""
+    """Passes reports on to the driver from Ray Train's controller, whose own log the driver does not show."""
 
     def __init__(self, news: Queue) -> None:
         self.news = news

@@ -23,7 +23,7 @@ from rulray.engine.local import environment, is_private
 from rulray.engine.resources import Workers, available
 from rulray.engine.train import RESTARTS, storage
 from rulray.training.space import Space
-from rulray.training.trials import RUNGS, Budget, Trial, log_trials
+from rulray.training.trials import RUNGS, SearchBudget, Trial, log_trials
 
 # From a trial's number and settings to its loss and its RMSE at each rung.
 RunTrial = Callable[[int, dict[str, Any]], Iterator[tuple[float, float]]]
@@ -39,7 +39,10 @@ log = logging.getLogger(__name__)
 
 
 class _Trainable(tune.Trainable):
-    """A step is the training up to the next rung. If its worker is lost, Tune runs the trial again."""
+    """One trial as Ray Tune runs it.
+
+    A step is the training up to the next rung. If its worker is lost, Tune runs the trial again.
+    """
 
     def setup(self, config: dict[str, Any], shared: tuple[RunTrial, int] | None = None) -> None:
         self.shared = shared or self.shared  # type: ignore[has-type]
@@ -63,7 +66,10 @@ class _Trainable(tune.Trainable):
 
 
 class _Searcher(OptunaSearch):
-    """No trial begins once the time is up. Tune's own limit would also end the trials that are running."""
+    """Optuna's searcher, with a limit on time.
+
+    No trial begins once the time is up. Tune's own limit would also end the trials that are running.
+    """
 
     deadline = math.inf
 
@@ -102,7 +108,7 @@ class _Progress(tune.Callback):
 
 
 def search(
-    run_trial: RunTrial, space: Space, budget: Budget, workers: Workers, folder: Location
+    run_trial: RunTrial, space: Space, budget: SearchBudget, workers: Workers, folder: Location
 ) -> list[Trial]:
     """Every trial of the search. If it was begun before in `folder`, it goes on."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -141,7 +147,9 @@ def search(
     return [_record(result.config, result.metrics, began, bool(result.error)) for result in results]
 
 
-def _tuner(trainable: Any, space: Space, budget: Budget, at_once: int | None, state: Location) -> tune.Tuner:
+def _tuner(
+    trainable: Any, space: Space, budget: SearchBudget, at_once: int | None, state: Location
+) -> tune.Tuner:
     factor = budget.reduction
     last = factor ** (len(RUNGS) - 1)
     asha = ASHAScheduler("budget", "loss", "min", max_t=last, grace_period=1, reduction_factor=factor)

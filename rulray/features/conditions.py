@@ -16,7 +16,10 @@ CATEGORY_WEIGHT = 4.0  # two categories lie further apart than any usual two val
 
 @dataclass(frozen=True)
 class Conditions:
-    """Settings arrive as [settings, readings] and become points: z-scores, then a 0/1 for each level."""
+    """The operating conditions, and which one a reading is in.
+
+    Settings arrive as [settings, readings] and become points: z-scores, then a 0/1 for each level.
+    """
 
     numeric: Array  # [numbers] index of each numeric setting
     mean: Array  # [numbers]

@@ -26,7 +26,7 @@ class Covariates:
 
     @property
     def names(self) -> list[str]:
-        """Of the columns of `values`."""
+        """The names of the columns of `values`."""
         alarms = [f"alarm {codes[0]} {index}" for codes in self.alarms for index in range(len(self.windows))]
         return [*(f"fact {fact.name}" for fact in self.facts), *alarms]
 
@@ -44,7 +44,10 @@ class Covariates:
 
 
 def fit_covariates(lives: pd.DataFrame, records: Records, clock: Clock) -> tuple[Covariates, dict[str, str]]:
-    """From a survey's `lives` that are trained on. Also returns the facts left out, with the reason."""
+    """The facts and alarm codes worth using, for a survey's `lives` that are trained on.
+
+    Also returns the facts left out, with the reason.
+    """
     facts, dropped = useful_facts(records.facts, lives) if records.facts is not None else ((), {})
     codes = _usual_codes(records.alarms, lives) if records.alarms else ()
     life = median_life(lives.span.to_numpy(), lives.failed.to_numpy()) if codes else 0

@@ -52,7 +52,10 @@ def rescaled(encoding: np.ndarray, factor: float) -> np.ndarray:
 
 
 def encode(inputs: np.ndarray, encoding: np.ndarray) -> np.ndarray:
-    """[histories, columns, CHANNELS]. A missing input is all 0, and so is one that never varied."""
+    """The inputs as the network takes them: [histories, columns, CHANNELS].
+
+    A missing input is all 0, and so is one that never varied.
+    """
     out = np.empty((*inputs.shape, CHANNELS), np.float32)
     _encode(np.require(inputs, "f4", ["C", "W"]), in_blocks(encoding), out)
     return out

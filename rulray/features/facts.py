@@ -44,7 +44,7 @@ class Fact:
 
 
 def useful_facts(facts: pd.DataFrame, lives: pd.DataFrame) -> tuple[tuple[Fact, ...], dict[str, str]]:
-    """Those that go with longer or shorter `lives` beyond luck, and why each of the others is left out.
+    """The facts that go with longer or shorter `lives` beyond luck, and why each of the others is left out.
 
     A model would tell its training units apart by any other, and learn their lives by heart.
     """

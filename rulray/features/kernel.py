@@ -59,7 +59,7 @@ READS_ZERO, FREEZES_AFTER, CENTRE, WIDTH, HEIGHT = range(9, 14)
 _MARKERS = tuple(MARKERS.astype("f4"))
 
 
-class Rules(NamedTuple):
+class KernelRules(NamedTuple):
     """A scaler, its limits and the filters, as plain arrays. Sensors lie in blocks of LANES."""
 
     mean: np.ndarray  # [blocks, conditions, LANES]
@@ -83,10 +83,10 @@ class Readings(NamedTuple):
     slot: np.ndarray
     conflict: np.ndarray
     unsure: np.ndarray
-    context: watch.Context
+    context: watch.ReadingContext
 
 
-class Arrays(NamedTuple):
+class StateArrays(NamedTuple):
     """The state of some histories."""
 
     life: np.ndarray  # [histories, LIFE_FIELDS] float64
@@ -99,10 +99,10 @@ class Arrays(NamedTuple):
 
 @compiled
 def advance(
-    rules: Rules, readings: Readings, start: Arrays, asked: np.ndarray, out: Arrays, measured: np.ndarray,
-    flagged: np.ndarray, traced: np.ndarray,
+    rules: KernelRules, readings: Readings, start: StateArrays, asked: np.ndarray, out: StateArrays,
+    measured: np.ndarray, flagged: np.ndarray, traced: np.ndarray,
 ) -> None:  # fmt: skip
-    """From each life's `start`, through its readings. `out` gets the state just after each `asked` one.
+    """Take each life from its `start` through its readings. `out` gets the state just after each `asked` one.
 
     `asked` are rising indices. Unless they are empty, `measured` and `flagged` [sensors, readings] get each plain
     z-score, NaN where absent, and its flags, and `traced` [3, readings, sensors] the trace of `watch.watch`.
@@ -196,10 +196,13 @@ def advance(
 
 @compiled
 def _advance_life(
-    rules: Rules, readings: Readings, first: int, start: np.ndarray, at: np.ndarray, out: np.ndarray,
+    rules: KernelRules, readings: Readings, first: int, start: np.ndarray, at: np.ndarray, out: np.ndarray,
     elapsed: np.ndarray,
 ) -> None:  # fmt: skip
-    """Also fills `elapsed` with the steps of use before each reading."""
+    """Advance the state of one life as a whole, apart from its sensors'.
+
+    Also fills `elapsed` with the steps of use before each reading.
+    """
     state, taken = start.copy(), 0
     for i in range(len(elapsed)):
         reading = first + i
@@ -257,7 +260,8 @@ def _find_frozen(
 
 @compiled
 def _scale(
-    rules: Rules, block: int, conditions: np.ndarray, settings: np.ndarray, first: int, raw: np.ndarray, z: np.ndarray
+    rules: KernelRules, block: int, conditions: np.ndarray, settings: np.ndarray, first: int, raw: np.ndarray,
+    z: np.ndarray,
 ) -> None:  # fmt: skip
     mean, inverse_scale, slope = rules.mean[block], rules.inverse_scale[block], rules.slope[block]
     for i, found in enumerate(conditions):
@@ -333,7 +337,7 @@ def _judge(
 
 @compiled
 def _remember(flags: np.ndarray, recent: np.ndarray, fresh: bool) -> None:
-    """The first reading of a `fresh` life stands for earlier ones."""
+    """Keep the latest readings for the next tile. The first reading of a `fresh` life stands for earlier ones."""
     for i in range(len(flags) - RECENT if fresh else max(len(flags) - RECENT, 0), len(flags)):
         for j in range(LANES):
             recent[j] = (recent[j] << FLAG_BITS | np.int64(flags[max(i, 0), j]) & SETTLING - 1) & (
@@ -385,7 +389,10 @@ def _filter(
 
 @compiled
 def _slide(smoothing: float, z: np.ndarray, window: np.ndarray) -> None:
-    """A missing value leaves the smoothed one as it was. Before a sensor's first value there is NaN."""
+    """Move the window of smoothed values on.
+
+    A missing value leaves the smoothed one as it was. Before a sensor's first value there is NaN.
+    """
     path = np.concatenate((window, z))
     for i in range(len(window), len(path)):
         if np.isnan(path[i]):

@@ -26,7 +26,7 @@ _ELEMENTS = {types.float32: ir.FloatType(), types.float64: ir.DoubleType(), type
 
 
 def in_blocks(values: np.ndarray) -> np.ndarray:
-    """[blocks, ..., LANES] from [things, ...]. The last thing fills the lanes that are left."""
+    """The values [things, ...] regrouped as [blocks, ..., LANES]. The last thing fills the lanes that are left."""
     thing = np.minimum(np.arange(-(-len(values) // LANES) * LANES), len(values) - 1).reshape(-1, LANES)
     return np.ascontiguousarray(np.moveaxis(values[thing], 1, -1))
 
@@ -131,7 +131,7 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def single(_: Any, a: Any) -> Any:
-    """As float32; a mask gives 0 and 1."""
+    """The lanes as float32; a mask gives 0 and 1."""
     return _lowered(SINGLES, (a,), (SINGLES,), lambda _, value: value)
 
 
@@ -190,7 +190,7 @@ def store(_: Any, rows: Any, index: Any, value: Any) -> Any:
 
 @compiled
 def least(a: Any, b: Any) -> Any:
-    """`a` where either is NaN. So is `most`."""
+    """The smaller in each lane, or `a` where either is NaN. So is `most`."""
     return where(b < a, b, a)
 
 

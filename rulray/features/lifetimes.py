@@ -32,6 +32,6 @@ def outlasted(span: np.ndarray, failed: np.ndarray) -> np.ndarray:
 
 
 def median_life(span: np.ndarray, failed: np.ndarray) -> float:
-    """In the unit of `span`; the longest span if most lives outlast it."""
+    """The Kaplan-Meier median in the unit of `span`; the longest span if most lives outlast it."""
     times, alive = survival(span, failed)
     return float(times[min(int(np.searchsorted(-alive, -0.5)), len(times) - 1)])

@@ -28,7 +28,7 @@ BURST_FALL = 0.8  # the share of its level that a sensor that soars may lose whe
 
 @dataclass(frozen=True)
 class SensorLimits:
-    """[sensors]; levels and steps are z-scores."""
+    """What each sensor can plausibly read. Arrays are [sensors]; levels and steps are z-scores."""
 
     seen: Array  # [2, sensors] the extremes of the training fleet, without its own bad values
     bounds: Array  # [2, sensors] beyond which a value is impossible
@@ -45,7 +45,10 @@ class SensorLimits:
     compression: Array
 
     def with_room(self, failures: int, enough: int) -> SensorLimits:
-        """A few lives show only part of what worn units read, so the limits are wider until there are `enough`."""
+        """These limits, widened for a small fleet.
+
+        A few lives show only part of what worn units read, so the limits are wider until there are `enough`.
+        """
         share = max(ROOM / max(failures, 1) - ROOM / enough, 0)
         bounds = self.bounds + share * np.diff(self.seen, axis=0) * [[-1], [1]]
         return replace(self, bounds=bounds, step=self.step * (1 + share), shift=self.shift * (1 + share))
@@ -108,9 +111,10 @@ def _shifts(z: np.ndarray, position: np.ndarray) -> np.ndarray:
 
 
 def fit_limits(raw: np.ndarray, z: np.ndarray, zero: np.ndarray, sample: Lives) -> SensorLimits:
-    """`sample` holds runs of consecutive training readings, whose values are `raw`, or `z` as z-scores.
+    """The limits that a sample of the training fleet shows.
 
-    `zero` [sensors] is the z-score of a reading of 0.
+    `sample` holds runs of consecutive training readings, whose values are `raw`, or `z` as z-scores. `zero` [sensors]
+    is the z-score of a reading of 0.
     """
     position, count = sample.position, np.maximum((~np.isnan(raw)).sum(1), 1)
     ordinary = ~np.isin(raw, MARKERS)

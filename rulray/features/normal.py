@@ -31,7 +31,7 @@ def terms_of(conditions: Conditions, settings: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Normal:
-    """In each sensor's own unit."""
+    """The model of normal behaviour, in each sensor's own unit."""
 
     centre: Array  # [sensors]
     weights: Array  # [terms, sensors]; no rows if the settings explain nothing
@@ -62,7 +62,7 @@ class Normal:
 
 @dataclass(frozen=True)
 class Alerts:
-    """[histories, sensors]"""
+    """Which sensors have left their normal behaviour, how far and since when. Arrays are [histories, sensors]."""
 
     raised: np.ndarray
     standing: np.ndarray  # raised or acknowledged
@@ -73,7 +73,7 @@ class Alerts:
 
     @classmethod
     def of(cls, normal: Normal, state: np.ndarray, first_time: np.ndarray, step: float) -> Alerts:
-        """From the `watch` of some histories' state."""
+        """The alerts that the `watch` of some histories' state holds."""
         offset, fast, slow, calm, alert = (
             state[..., field] for field in (watch.OFFSET, watch.FAST, watch.SLOW, watch.CALM, watch.ALERT)
         )
@@ -98,6 +98,6 @@ class Alerts:
 
     @property
     def onset(self) -> np.ndarray:
-        """[histories] that of the sensor that has strayed most; NaN unless an alert stands."""
+        """[histories] when the sensor that has strayed most began to; NaN unless an alert stands."""
         leading = (self.evidence * self.standing).argmax(1)
         return np.where(self.standing.any(1), self.since[np.arange(len(leading)), leading], np.nan)

@@ -22,7 +22,10 @@ MEMBERS, FEWEST = 16, 3  # with fewer, nobody knows which unit is the odd one
 
 @dataclass(frozen=True)
 class Panel:
-    """[pairs of a slot and a unit], in order of both."""
+    """The readings of the few units that stand for the fleet.
+
+    Arrays are [pairs of a slot and a unit], in order of both.
+    """
 
     slot: np.ndarray
     unit: np.ndarray  # a hash
@@ -38,7 +41,7 @@ class Panel:
 
     @classmethod
     def of(cls, slot: np.ndarray, unit: np.ndarray, away: np.ndarray) -> Panel:
-        """From rows; `away` is [rows, sensors]."""
+        """The panel of some rows, whose readings less what was expected are `away` [rows, sensors]."""
         return cls.join([cls(slot, unit, np.nan_to_num(away), 1.0 * ~np.isnan(away))])
 
     @classmethod

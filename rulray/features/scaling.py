@@ -61,7 +61,7 @@ class Scaler:
 
 
 def fit_scaler(sample: Lives, columns: Columns) -> tuple[Scaler, dict[str, str]]:
-    """From runs of consecutive training readings. Also returns the sensors left out, with the reason."""
+    """A scaler for runs of consecutive training readings. Also returns the sensors left out, with the reason."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy warns of sensors with no values at all
         return _fit(sample, columns)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rulray.core.stored import Array
 from rulray.features import kernel, watch
-from rulray.features.kernel import FILTERS, FLAG_BITS, RECENT, Arrays
+from rulray.features.kernel import FILTERS, FLAG_BITS, RECENT, StateArrays
 from rulray.features.lanes import in_blocks
 from rulray.features.limits import SensorLimits
 from rulray.features.normal import Normal, terms_of
@@ -31,7 +31,7 @@ NO_NORMAL = watch.AlertRules(np.empty((0, 0)), np.empty((0, 0, 0), "f4"), 0.0, 0
 
 
 class Measured(NamedTuple):
-    """[sensors, readings]"""
+    """Every reading as the kernel judged it. Arrays are [sensors, readings]."""
 
     z: np.ndarray  # plain z-scores, NaN where a value is missing or cannot be true
     flags: np.ndarray
@@ -39,14 +39,14 @@ class Measured(NamedTuple):
     trace: np.ndarray = np.empty((0, 0, 0), "f4")
 
 
-class State(Arrays):
-    """Of several histories. `kernel` names the fields."""
+class State(StateArrays):
+    """All that is remembered of several histories. `kernel` names the fields."""
 
     __slots__ = ()
 
     @classmethod
     def new(cls, count: int, sensors: int, window: int, watched: bool) -> State:
-        """Before the first reading."""
+        """The state of `count` lives before their first reading."""
         life = np.zeros((count, kernel.LIFE_FIELDS))
         each = np.zeros((count, sensors, kernel.SENSOR_FIELDS), "f4")
         life[:, [kernel.CONFLICT_TIME, kernel.CONFLICT_AGE]] = np.nan
@@ -66,7 +66,7 @@ class State(Arrays):
 
 @dataclass(frozen=True)
 class Filters:
-    """Times are in steps."""
+    """How readings are averaged into a state. Times are in steps."""
 
     lags: Array = field(default_factory=lambda: np.ones(FILTERS))  # how far back each mean reaches on average
     early: float = 2.0  # a life's baseline is its mean up to this age
@@ -97,7 +97,10 @@ class Tracker:
         return self._run(lives, readings, start, Measured(np.empty((0, 0), "f4"), np.empty((0, 0), "u1")))
 
     def measure(self, lives: Lives, expected: np.ndarray | None = None) -> Measured:
-        """`expected` [readings, lanes] stands in for what the settings and the fleet would say."""
+        """The z-score and the flags of every reading.
+
+        `expected` [readings, lanes] stands in for what the settings and the fleet would say.
+        """
         shape = len(self.scaler.columns.sensors), len(lives.time)
         trace = np.empty((3 * bool(self.normal), *shape[::-1]), "f4")
         measured, context = (
@@ -111,7 +114,7 @@ class Tracker:
         return measured
 
     def panel(self, rows: pa.Table) -> Panel:
-        """Of any rows, which need not hold whole units."""
+        """What these rows, which need not hold whole units, add to the fleet's panel."""
         normal, columns = self.normal, self.scaler.columns
         assert normal
         rows = rows if (idle := columns.idle(rows)) is None else rows.filter(~idle)
@@ -130,7 +133,7 @@ class Tracker:
             away -= terms_of(self.scaler.conditions, settings).T @ normal.weights
         return Panel.of(slot[taken], units, away.clip(-normal.follows, normal.follows))
 
-    def _context(self, lives: Lives, start: State | None) -> watch.Context:
+    def _context(self, lives: Lives, start: State | None) -> watch.ReadingContext:
         normal, levels, count = self.normal, lives.records.levels, len(lives.time)
         expected, alone = np.empty((0, 0), "f4"), np.ones(count, bool)
         if normal and len(normal.weights):
@@ -147,11 +150,11 @@ class Tracker:
             if start is None
             else np.where(start.life[:, kernel.READINGS], start.life[:, kernel.LAST_SLOT], -np.inf)
         )
-        return watch.Context(expected, alone, lives.acknowledged(self.clock, settled))
+        return watch.ReadingContext(expected, alone, lives.acknowledged(self.clock, settled))
 
     def _run(
         self, lives: Lives, readings: np.ndarray, start: State | None, measured: Measured,
-        context: watch.Context | None = None,
+        context: watch.ReadingContext | None = None,
     ) -> State:  # fmt: skip
         sensors, life, first = self.scaler.columns.sensors, 0, 0
         out = State(*(np.empty((len(readings), *array.shape[1:]), array.dtype) for array in self.new(0)))
@@ -163,28 +166,28 @@ class Tracker:
                 batch.offsets, batch.values(sensors), *self.scaler.conditions_at(batch), batch.age, batch.time,
                 self.clock.slot(batch.time), batch.conflict, batch.unsure,
             )  # fmt: skip
-            around = watch.Context(*map(_plain, context or self._context(batch, begun)))
+            around = watch.ReadingContext(*map(_plain, context or self._context(batch, begun)))
             given = kernel.Readings._make([*map(_plain, arrays), around])
             begun = State(*map(_plain, begun))
             kernel.advance(
                 self._rules,
                 given,
-                Arrays(*begun),
+                StateArrays(*begun),
                 readings[asked] - first,
-                Arrays(*out.take(asked)),
+                StateArrays(*out.take(asked)),
                 *measured,
             )
             life, first = life + len(batch), first + len(batch.time)
         return out
 
     @cached_property
-    def _rules(self) -> kernel.Rules:
+    def _rules(self) -> kernel.KernelRules:
         scaler, limits, filters = self.scaler, self.limits, self.filters
         fixed = np.vstack([
             limits.seen, limits.bounds, limits.step, limits.shift, limits.zero, limits.fall, limits.reads_zero,
             limits.repeats, limits.compression,
         ])  # fmt: skip
-        return kernel.Rules(
+        return kernel.KernelRules(
             in_blocks(scaler.mean), in_blocks(scaler.inverse_scale),
             in_blocks(scaler.slope[:, scaler.sloped].swapaxes(1, 2)), in_blocks(fixed.T.astype("f4")),
             tuple(filters.lags.astype("f4")), float(filters.early), float(filters.smoothing), float(self.clock.step),

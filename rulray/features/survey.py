@@ -34,7 +34,10 @@ def _runs_wanted(names: int) -> int:
 
 
 def _draw(runs: Lives, most: int) -> Lives:
-    """The runs with the lowest hashes, which depend on neither the order nor the batches of the fleet."""
+    """A sample of runs of readings.
+
+    The runs with the lowest hashes, which depend on neither the order nor the batches of the fleet.
+    """
     codes, names = pd.factorize(runs.unit)
     unit = np.array([stable_hash(name) for name in names], np.uint64)[codes]
     key = pd.util.hash_array(unit ^ pd.util.hash_array(runs.time[runs.offsets[:-1]]))
@@ -42,7 +45,7 @@ def _draw(runs: Lives, most: int) -> Lives:
 
 
 def survey(lives: Lives, columns: Columns, share: float = 1.0) -> Survey:
-    """`share` is how much of the whole sample this batch may have to supply."""
+    """The survey of one batch of lives. `share` is how much of the whole sample this batch may have to supply."""
     lives = lives.select(~lives.blank)
     table = pd.DataFrame(
         {

@@ -42,8 +42,8 @@ class AlertRules(NamedTuple):
     threshold: float
 
 
-class Context(NamedTuple):
-    """[readings]"""
+class ReadingContext(NamedTuple):
+    """What is known of each reading beside its values. Arrays are [readings]."""
 
     expected: np.ndarray  # [readings, blocks, LANES] beyond the centre; empty if that is all
     alone: np.ndarray
@@ -52,12 +52,13 @@ class Context(NamedTuple):
 
 @compiled
 def watch(
-    rules: AlertRules, block: int, context: Context, first: int, raw: np.ndarray, flags: np.ndarray, void: int,
+    rules: AlertRules, block: int, context: ReadingContext, first: int, raw: np.ndarray, flags: np.ndarray, void: int,
     elapsed: np.ndarray, since: np.ndarray, state: np.ndarray, trace: np.ndarray,
 ) -> None:  # fmt: skip
-    """Through a tile, whose values are `raw` from its second row on. Those with `flags` of `void` or more are none.
+    """Advance the deviations and alerts through a tile, whose values are `raw` from its second row on.
 
-    Unless it is empty, `trace` [readings, 3, LANES] gets the offset and both means' deviations from it.
+    Those with `flags` of `void` or more are none. Unless it is empty, `trace` [readings, 3, LANES] gets the offset
+    and both means' deviations from it.
     """
     fixed, centre, blocks = rules.fixed[block], load(rules.centre, block), len(rules.centre)
     offset, count, previous = load(state, OFFSET), load(state, COUNT), load(state, PREVIOUS)
@@ -110,7 +111,7 @@ def watch(
 
 @compiled
 def _rate(used: float, lag: float) -> float:
-    """A reading after a long gap is still only one reading."""
+    """The weight of a new reading in a mean. A reading after a long gap is still only one reading."""
     return min(used, 2.0) / (min(used, 2.0) + lag)
 
 

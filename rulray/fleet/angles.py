@@ -15,9 +15,10 @@ def is_angle(name: str) -> bool:
 
 
 def unwrapped(values: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Whole turns are added, so that each lies within half a turn of its `group`'s mean direction.
+    """The directions on a scale on which they can be averaged.
 
-    A group with a value beyond a turn holds something else, and stays as it is.
+    Whole turns are added, so that each lies within half a turn of its `group`'s mean direction. A group with a value
+    beyond a turn holds something else, and stays as it is.
     """
     turned = np.deg2rad(values)
     sums = (np.bincount(group, np.nan_to_num(part(turned))) for part in (np.sin, np.cos))

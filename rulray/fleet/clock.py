@@ -34,7 +34,10 @@ class Meter:
 
 @dataclass(frozen=True)
 class Clock:
-    """Lengths are in the time column's own measure: its numbers, or microseconds."""
+    """How a fleet's time column turns into use.
+
+    Lengths are in the time column's own measure: its numbers, or microseconds.
+    """
 
     kind: str = "number"  # a key of TIME_TYPES
     step: float = 1.0  # the usual time between readings; ages and lives are counted in steps
@@ -68,7 +71,7 @@ class Clock:
         return self.spell(self.unit)
 
     def spell(self, length: float) -> str:
-        """`days`, `15 minutes`, `cycles`."""
+        """The name of a length of time as a unit: `days`, `steps of 15 minutes`, `cycles`."""
         if not self.has_dates:
             return "cycles" if length == 1 else f"steps of {length:g}"
         name, size = next((item for item in DURATIONS.items() if length % item[1] == 0), ("second", 1e6))
@@ -118,7 +121,7 @@ def time_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def parse_length(text: str, kind: str, flag: str) -> float:
-    """`1h`, `15min` or `days` for timestamps; a number otherwise."""
+    """The length of time that a flag gives: `1h`, `15min` or `days` for timestamps, and a number otherwise."""
     try:
         if kind == "number":
             length = float(text)

@@ -22,8 +22,10 @@ def change_names(curve: str) -> tuple[str, ...]:
 
 
 def changes(points: np.ndarray, life: np.ndarray) -> np.ndarray:
-    """[FIGURES, readings] from `points` [readings, POINTS]. Each is set against the median of those early curves
-    that came before it, so a life's first has none."""
+    """How far each curve has moved: [FIGURES, readings] from `points` [readings, POINTS].
+
+    Each is set against the median of those early curves that came before it, so a life's first has none.
+    """
     found, read = np.full((len(FIGURES), len(life)), np.nan), np.flatnonzero(~np.isnan(points[:, 0]))
     first = np.flatnonzero(np.diff(life[read], prepend=-1))
     sizes = np.diff(first, append=len(read))

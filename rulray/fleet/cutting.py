@@ -15,7 +15,7 @@ from rulray.fleet.entry import counted_ages, entries
 from rulray.fleet.events import NO_EVENTS, Events
 from rulray.fleet.failures import Limit, around_changes, with_failures
 from rulray.fleet.lives import Lives, offsets_of
-from rulray.fleet.readings import Tidying
+from rulray.fleet.readings import MergedReadings
 from rulray.fleet.records import NO_RECORDS, Records
 from rulray.fleet.resets import count_resets, unwind
 from rulray.fleet.rows import Columns, sort_order, unit_codes
@@ -48,7 +48,10 @@ class Cutter:
         ]
 
     def cut(self, rows: pa.Table) -> Lives:
-        """`rows` must hold whole units. Each unit, or each part of it, has a current life, even if that is blank."""
+        """The lives in these rows.
+
+        `rows` must hold whole units. Each unit, or each part of it, has a current life, even if that is blank.
+        """
         parts = [cutter._cut(rows) for cutter in self.each_part]
         return parts[0] if len(parts) == 1 else Lives.join(parts)
 
@@ -114,7 +117,7 @@ class Cutter:
         # Arrow's allocator uses its memory again, where NumPy's would ask the system for it anew.
         whole = rows.select([name for name in self.columns.names if name in given]).combine_chunks()
         values = {name: column.to_numpy() for name, column in zip(whole.column_names, whole.columns)}
-        readings = Tidying(life, time, row, np.zeros(len(row), bool), values)
+        readings = MergedReadings(life, time, row, np.zeros(len(row), bool), values)
         readings.merge_repeats()
         if self.clock.resample:
             readings.resample(self.clock.slot(readings.time), self.clock.step, self.columns.categories)
@@ -219,7 +222,7 @@ class Cutter:
         mask[row[needed]] = True
         return mask
 
-    def _ages(self, readings: Tidying, offsets: np.ndarray) -> np.ndarray:
+    def _ages(self, readings: MergedReadings, offsets: np.ndarray) -> np.ndarray:
         clock, first, lengths = self.clock, offsets[:-1], np.diff(offsets)
         slot = clock.slot(readings.time)
         if clock.idle_after is None and not clock.meter:
@@ -260,7 +263,7 @@ def check_lengths(names: np.ndarray, lengths: np.ndarray) -> None:
 def _first_arrival(
     rows: pa.Table, row: np.ndarray, code: np.ndarray, latest: np.ndarray, units: int
 ) -> np.ndarray:
-    """A row that is sent again does not make its unit any fresher."""
+    """[units] the day on which each one's latest row first came. Sending it again makes the unit no fresher."""
     day = np.full(units, np.nan)
     if "_day" in rows.column_names:
         np.fmin.at(day, code[latest], rows["_day"].to_numpy()[row[latest]])

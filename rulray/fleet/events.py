@@ -23,7 +23,10 @@ class OtherClockError(RulrayError):
 
 @dataclass(frozen=True)
 class Events:
-    """[events]. Readings after `time`, up to and including `resume`, belong to no life."""
+    """The work orders that end lives; arrays are [events].
+
+    Readings after `time`, up to and including `resume`, belong to no life.
+    """
 
     unit: np.ndarray
     time: np.ndarray
@@ -61,7 +64,7 @@ class Events:
         )
 
     def of_component(self, name: str) -> Events:
-        """Those that renew this part: its own, and those that name none."""
+        """The events that renew this part: its own, and those that name none."""
         return self.select((self.component == "") | (part_keys(self.component) == part_keys([name])[0]))
 
     def of_units(self, names: np.ndarray) -> tuple[np.ndarray, Events]:
@@ -84,9 +87,10 @@ class Events:
     def endings(
         self, names: np.ndarray, last_seen: np.ndarray, clock: Clock, night: Night | None
     ) -> tuple[np.ndarray, Events]:
-        """As `of_units`, those that have ended a life by `night`. `last_seen` [names] is each unit's latest row.
+        """As `of_units`, for the events that have ended a life by `night`.
 
-        A failure that was entered twice counts once, and the unit is taken to have been down until the second.
+        `last_seen` [names] is each unit's latest row. A failure that was entered twice counts once, and the unit is
+        taken to have been down until the second.
         """
         code, events = self.of_units(names)
         known = events.known(last_seen[code], clock, night)
@@ -116,7 +120,7 @@ class Events:
         return (self.time <= last_seen) | past | (self.failed & tonight.latest & possible)
 
     def plus(self, unit: np.ndarray, time: np.ndarray, resume: np.ndarray, failed: bool) -> Events:
-        """With more events, which the log itself records."""
+        """These events and some more, which the log itself records."""
         unnamed, no = np.full(len(unit), "", object), np.zeros(len(unit), bool)
         more = Events(unit, time, resume, np.full(len(unit), failed), no, unnamed, unnamed, no)
         return Events(*(np.concatenate(both) for both in zip(vars(self).values(), vars(more).values())))
@@ -152,7 +156,7 @@ def record_times(
 
 
 def _names(table: pa.Table, column: str) -> np.ndarray:
-    """Empty where there is none. Spellings of one name become the commonest of them."""
+    """The names in a column, empty where there is none. Spellings of one name become the commonest of them."""
     if column not in table.column_names or table[column].null_count == table.num_rows:
         return np.full(table.num_rows, "", object)
     names = table[column].to_pandas().fillna("").str.strip()
@@ -161,7 +165,7 @@ def _names(table: pa.Table, column: str) -> np.ndarray:
 
 
 def part_keys(names: Sequence[str] | np.ndarray | pd.Series | pd.Index) -> pd.Index:
-    """The same for all spellings of a part: `Oil seal`, `oil_seal` and `oil seals`."""
+    """Keys that are the same for all spellings of a part: `Oil seal`, `oil_seal` and `oil seals`."""
     return (
         pd.Index(names, dtype="str")
         .str.casefold()

@@ -51,7 +51,7 @@ class Limit:
 
     @classmethod
     def parse(cls, text: str) -> Limit:
-        """From `SENSOR=VALUE`; `>=` or `<=` gives the direction too."""
+        """The limit that `SENSOR=VALUE` gives; `>=` or `<=` gives the direction too."""
         found = re.fullmatch(r"(.*?\S)\s*([<>]=?|=)\s*([^<>=]+)", text.strip())
         try:
             if found and math.isfinite(float(found[3])):
@@ -64,7 +64,7 @@ class Limit:
         return f"when {self.sensor} {'rises' if self.rising else 'falls'} to {self.value:g}"
 
     def facing(self, life: np.ndarray, values: np.ndarray) -> Limit:
-        """With its direction, from readings [readings] in order of life and time."""
+        """This limit with a direction, from readings [readings] in order of life and time."""
         starts = first_readings(life, values)
         sides = np.sign(self.value - starts[np.isfinite(starts)])
         return replace(self, rising=bool(sides.sum() >= 0)) if self.rising is None else self

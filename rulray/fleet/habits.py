@@ -9,7 +9,7 @@ import pandas as pd
 
 from rulray.core.errors import RulrayError
 from rulray.fleet.clock import DAY, Clock, Meter, parse_length, usual_step
-from rulray.fleet.parts import Written
+from rulray.fleet.parts import WrittenFile
 from rulray.fleet.rows import Columns
 
 IDLE_AFTER = 2.5  # steps: one lost reading is not an idle period
@@ -20,14 +20,14 @@ REPEAT_STEPS, REPEAT_SHARE = 3, 0.08  # or days, if those are longer; and at mos
 
 
 def clock_of(
-    parts: list[Written],
+    parts: list[WrittenFile],
     kind: str,
     columns: Columns,
     resample: str | None,
     rul_unit: str | None,
     always_running: bool,
 ) -> Clock:
-    """The last three are the user's flags."""
+    """The clock of a fleet. The last three are the user's flags."""
     gaps, counts, firsts = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("gaps", "counts", "firsts")
     )
@@ -46,7 +46,7 @@ def clock_of(
 def with_times(
     clock: Clock, columns: Columns, gaps: np.ndarray, counts: np.ndarray, firsts: np.ndarray
 ) -> Clock:
-    """With what the distinct `gaps` between readings, and each unit's first time, show."""
+    """The clock with what the distinct `gaps` between readings, and each unit's first time, show."""
     if clock.meter:
         return clock
     if clock.idle_after and not columns.running:
@@ -60,7 +60,10 @@ def with_times(
 
 
 def _outage_after(gaps: np.ndarray, counts: np.ndarray, step: float) -> float:
-    """Steps. Idle periods are a habit of the fleet, so they make up a good share of its time. Outages are rare."""
+    """The number of steps beyond which a gap is an outage.
+
+    Idle periods are a habit of the fleet, so they make up a good share of its time. Outages are rare.
+    """
     order = np.argsort(-gaps)
     longer = np.cumsum((gaps * counts)[order])
     usual = gaps[order][longer >= HABITUAL * longer[-1:]].max(initial=step)
@@ -79,14 +82,17 @@ def _meter(name: str, gains: np.ndarray, step: float) -> Meter:
 
 
 def _origin(firsts: np.ndarray, step: float) -> float:
-    """Where most logs begin at one count, that is the start, or else a calendar's day, which says nothing of age."""
+    """The count at which a new unit's counter begins.
+
+    Where most logs begin at one count, that is the start, or else a calendar's day, which says nothing of age.
+    """
     firsts = firsts[np.isfinite(firsts)]
     usual = float(np.median(firsts)) if len(firsts) else 0.0
     return usual if 2 * (np.abs(firsts - usual) <= step).sum() > len(firsts) else 0.0
 
 
 def with_lives(clock: Clock, lives: pd.DataFrame) -> Clock:
-    """With what a survey's `lives` show to be implausible."""
+    """The clock with the ages and the repeats of work orders that a survey's `lives` show to be implausible."""
     ended = lives[~lives.current]
     # Where most lives began with a renewal, a unit's counter has likely run through some that are not on record.
     oldest = (

@@ -55,7 +55,10 @@ class Inventory:
 
     @classmethod
     def take(cls, layout: Layout, pieces: Sequence[Piece], *, last: bool = False) -> Inventory:
-        """Unless this is the `last` try, a file that reads two ways is left unsettled."""
+        """Read the `pieces`, and note what they hold.
+
+        Unless this is the `last` try, a file that reads two ways is left unsettled.
+        """
         inventory = cls()
         for held, log in read_pieces(pieces, layout, waiting=None if last else inventory.unsettled):
             inventory.count(held, log)
@@ -127,7 +130,10 @@ class Inventory:
         ]
 
     def check_file_names(self) -> None:
-        """`P7_2026-03-04` and `P7_2026-03-05` may be one pump on two days, or two tests."""
+        """Refuse file names that leave it unclear what a unit is.
+
+        `P7_2026-03-04` and `P7_2026-03-05` may be one pump on two days, or two tests.
+        """
         for pattern, names in self.dated.items():
             if len(names) > 1:
                 before, _, after = pattern.rpartition("/")[2].partition("*")
@@ -231,7 +237,7 @@ class Inventory:
 
 
 def _tallied(notes: Sequence[str], file: str, files: int) -> dict[tuple[str, str], tuple[str, int, int]]:
-    """Keyed without their tallies, so that the same finding in many files adds up to one note."""
+    """A file's notes, keyed without their tallies, so that the same finding in many files adds up to one note."""
     found = (match.groups() if (match := TALLY.fullmatch(note)) else (note, "0", "") for note in notes)
     return {(words, counted): (file, files, int(tally.replace(",", ""))) for words, tally, counted in found}
 

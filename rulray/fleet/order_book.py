@@ -38,7 +38,7 @@ class OrderBook:
     def of(
         cls, orders: pa.Table, where: str, units: pa.Table | None, date: dt.date | None, timezone: str | None
     ) -> OrderBook:
-        """With no `date`, it ends with its last order that is not in the future."""
+        """The book of these orders. With no `date`, it ends with its last order that is not in the future."""
         clock = Clock(time_kind(orders["time"].type), DAY, DAY)
         if not orders.num_rows or not clock.has_dates:
             raise RulrayError(

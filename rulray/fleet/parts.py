@@ -25,7 +25,7 @@ SAMPLED = 100_000  # rows of a column, to choose its encoding
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenFile:
     name: str
     units: np.ndarray
     rows: int
@@ -43,7 +43,10 @@ class Written:
 
 @dataclass(frozen=True)
 class PartWriter:
-    """Every column is stored, used or not: another model may need it."""
+    """Writes batches of whole units as the fleet's files.
+
+    Every column is stored, used or not: another model may need it.
+    """
 
     source: str
     layout: Layout
@@ -60,8 +63,11 @@ class PartWriter:
         logs = (log.table for _, log in read_pieces(pieces, self.layout, self.numbers, self.texts))
         return join_rows(log.set_column(1, "time", time_values(log["time"])) for log in logs)
 
-    def write(self, log: pa.Table) -> Written:
-        """A part is named for its units, so a task that runs twice writes the same file."""
+    def write(self, log: pa.Table) -> WrittenFile:
+        """Write one file of whole units.
+
+        A part is named for its units, so a task that runs twice writes the same file.
+        """
         names, code = unit_codes(log)
         file = self.folder / f"part-{self.tag}-{stable_hash(min(names)):015d}.parquet"
         check_lengths(names, np.bincount(code))
@@ -91,7 +97,7 @@ class PartWriter:
         thin = len(gaps) // 10_000 + 1
         counts = np.add.reduceat(counts, np.arange(0, len(gaps), thin)) if len(gaps) else counts
         restarts = int(run.max() + 1 - len(names))
-        return Written(
+        return WrittenFile(
             file.name,
             names,
             len(log),
@@ -131,7 +137,7 @@ class PartWriter:
         return content.getvalue()
 
     def _refuse_conflicts(self, log: pa.Table, run: np.ndarray) -> None:
-        """`log` is in order of `run` and time."""
+        """Raise if two different rows have the same unit and time. `log` is in order of `run` and time."""
         time, rows = log["time"].to_numpy(), self._rows(log)
         starts = np.flatnonzero(np.append(True, (np.diff(run) != 0) | (np.diff(time) != 0)))
         conflict = np.zeros(len(starts), bool)
@@ -148,7 +154,10 @@ class PartWriter:
 
 
 def _encoding(column: pa.Array | pa.ChunkedArray) -> str:
-    """A dictionary, unless the values are too many. Planes of bytes decode slowly, unless half of them are empty."""
+    """How to store a column in Parquet.
+
+    A dictionary, unless the values are too many. Planes of bytes decode slowly, unless half of them are empty.
+    """
     if column.type != pa.float64() or column.null_count == len(column):
         return "dictionary"
     sample = column[:SAMPLED]
@@ -168,7 +177,7 @@ def _flags(log: pa.Table) -> tuple[int, int, int]:
 
 
 def _merge_repeats(log: pa.Table) -> pa.Table:
-    """`log` is in order, and so is the result."""
+    """The log with one row for each unit and time. It is in order, and so is the result."""
     keys = [name for name in ("unit", RESETS, "time") if name in log.column_names]
     values = {name: "max" if name == FAILED else "min" for name in log.column_names if name not in keys}
     for name in values:

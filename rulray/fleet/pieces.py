@@ -90,13 +90,19 @@ def _layout_of(piece: Piece, layout: Layout) -> Layout:
 
 
 def _informed(layout: Layout, log: Log) -> Layout:
-    """So that kW in one file follows W in the file before. One file with no time says nothing of the next."""
+    """The layout with what this log showed, so that kW in one file follows W in the file before.
+
+    One file with no time says nothing of the next.
+    """
     new = {name: value for name, value in log.shown.items() if name not in (*layout.settled, "time")}
     return layout.having_seen(new) if new else layout
 
 
 def _with_arrival(log: Log, pieces: Sequence[Piece], which: np.ndarray | None) -> Log:
-    """`which` is each row's piece, if there are several. Timestamps need no order."""
+    """The log with the day and the order in which its rows arrived.
+
+    `which` is each row's piece, if there are several. Timestamps need no order.
+    """
     table, chosen = log.table, 0 if which is None else which
     if DAY not in table.column_names and any(piece.day is not None for piece in pieces):
         days = pa.array([piece.day for piece in pieces], pa.date32())

@@ -12,13 +12,13 @@ from rulray.readers.arrays import point_names
 
 
 def differ(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The same value can come once as float32 and once as float64."""
+    """Where two values really differ. The same value can come once as float32 and once as float64."""
     return np.asarray(high - low > 2.4e-7 * np.abs(high))
 
 
 @dataclass
-class Tidying:
-    """[readings], and the `columns` that `row` indexes."""
+class MergedReadings:
+    """Readings on their way to one for each time: arrays of [readings], and the `columns` that `row` indexes."""
 
     life: np.ndarray
     time: np.ndarray
@@ -36,7 +36,10 @@ class Tidying:
         self.life, self.time, self.row = self.life[starts], self.time[last], np.arange(len(starts))
 
     def merge_repeats(self) -> None:
-        """Rows of one time fill each other's gaps. A value on which they disagree counts as missing."""
+        """One reading for each time.
+
+        Rows of one time fill each other's gaps. A value on which they disagree counts as missing.
+        """
         new = self._groups(self.time)
         if new.all():
             return

@@ -23,7 +23,7 @@ type Source = pd.DataFrame | str | os.PathLike[str] | None
 
 
 def plain_names(names: pd.Series) -> pd.Series:
-    """As names are compared: `Make A` and `make a ` are one, and so are 7.0 and `7`."""
+    """Names as they are compared: `Make A` and `make a ` are one, and so are 7.0 and `7`."""
     if pd.api.types.is_numeric_dtype(names):
         names = names.map("{:.15g}".format, na_action="ignore")
     return names.astype("str").str.strip().str.casefold()
@@ -52,7 +52,9 @@ class Alarms:
         )
 
     def counts(self, code: str, unit: np.ndarray, since: np.ndarray, until: np.ndarray) -> np.ndarray:
-        """Those after `since` [..., n] and up to `until` [n], of each `unit` [n] (an index into `units`)."""
+        """How many alarms of this code came after `since` [..., n] and up to `until` [n], for each `unit` [n] (an
+        index into `units`).
+        """
         raised = self.raised.get(code, (np.empty(0, int), np.empty(0)))
         before, by_then = (count_up_to(*raised, unit, time) for time in (since, until))
         return np.maximum(by_then - before, 0)
@@ -105,7 +107,7 @@ class Records:
         return self.facts is not None and AGE_AT_START in self.facts
 
     def ages_at_start(self, units: np.ndarray) -> np.ndarray:
-        """[units] in the unit of RUL; NaN where unknown."""
+        """[units] each one's `age_at_start`, in the unit of RUL; NaN where unknown."""
         if self.facts is None or not self.has_ages:
             return np.full(len(units), np.nan)
         return self.facts[AGE_AT_START].reindex(units).to_numpy(float)
@@ -125,7 +127,10 @@ def read_records(units: Source, alarms: Source, layout: Layout) -> dict[str, pa.
 
 
 def check_units(table: pa.Table | None, units: np.ndarray, flag: str) -> None:
-    """Names of which none matches are spelt in another way, or come from another fleet."""
+    """Refuse records that name none of the fleet's units.
+
+    Names of which none matches are spelt in another way, or come from another fleet.
+    """
     named = set() if table is None else set(table["unit"].unique().to_pylist())
     if named and named.isdisjoint(units):
         raise RulrayError(

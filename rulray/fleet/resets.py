@@ -108,7 +108,7 @@ def _restarts(
 def _share_differing(
     time: np.ndarray, columns: list[np.ndarray], old: np.ndarray, new: np.ndarray
 ) -> float | None:
-    """Of the readings that both runs have for one count; None if they have none."""
+    """The share of readings that differ, of those that both runs have for one count; None if they have none."""
     _, left, right = np.intersect1d(time[old], time[new], return_indices=True)
     cells = []
     for column in columns if len(left) else ():

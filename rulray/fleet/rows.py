@@ -52,7 +52,7 @@ class Columns:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """Of those that are read."""
+        """The columns that are read from the files."""
         points = (name for curve in self.curves for name in point_names(curve))
         every = (*self.sensors, *self.settings, *filter(None, (self.running, self.meter)), *points)
         return tuple(name for name in dict.fromkeys(every) if name not in self.derived)
@@ -63,7 +63,7 @@ class Columns:
 
     @property
     def texts(self) -> tuple[str, ...]:
-        """Those to read as text. A running state can be 0 in one file and `off` in the next."""
+        """The columns to read as text. A running state can be 0 in one file and `off` in the next."""
         return tuple(name for name in self.names if name in self.categories or name == self.running)
 
     def require(self, found: Iterable[str], where: object) -> None:
@@ -119,7 +119,7 @@ def sort_order(code: np.ndarray, time: np.ndarray) -> np.ndarray:
 
 
 def to_rows(log: pa.Table, kind: str, where: object, roles: Columns | None = None) -> pa.Table:
-    """From a log as read from `where`, whose time must be of `kind`. `roles` names its running state."""
+    """The rows of a log that was read from `where`, whose time must be of `kind`. `roles` names its running state."""
     found = time_kind(log["time"].type)
     if found != kind and log.num_rows:
         zones = "number" not in (found, kind)
@@ -145,13 +145,13 @@ def to_rows(log: pa.Table, kind: str, where: object, roles: Columns | None = Non
 
 
 def join_rows(tables: Iterable[pa.Table]) -> pa.Table:
-    """A column that a table lacks is missing in its rows."""
+    """The tables' rows end to end. A column that a table lacks is missing in its rows."""
     empty = pa.table({"unit": pa.array([], pa.string()), "time": pa.array([], pa.float64())})
     return pa.concat_tables(list(tables) or [empty], promote_options="permissive")
 
 
 def split_by_unit(rows: pa.Table, buckets: int) -> list[pa.Table]:
-    """A unit goes to the same bucket in every process and on every night."""
+    """The rows in buckets of whole units. A unit goes to the same bucket in every process and on every night."""
     if buckets == 1:
         return [rows]
     names, codes = unit_codes(rows)

@@ -69,7 +69,7 @@ class Fleet:
 
     @property
     def has_whole_units(self) -> bool:
-        """Known without reading: no unit is in two files."""
+        """Whether it is known, without reading, that no unit is in two files."""
         return self.manifest is not None and len(self.files) == len(self.manifest.parts)
 
     @property
@@ -85,7 +85,7 @@ class Fleet:
 
     @property
     def work(self) -> float:
-        """In bytes of ordinary files."""
+        """How much there is to read, in bytes of ordinary files."""
         return (
             self.size * self._packing * (SNAPSHOT_WORK if self.layout.waveform and not self.manifest else 1)
         )
@@ -99,7 +99,7 @@ class Fleet:
         return hashlib.sha256(listing.encode()).hexdigest()[:16]
 
     def or_limits(self, limits: tuple[Limit, ...]) -> Fleet:
-        """With a model's limits, unless it has its own or ran to failure."""
+        """The fleet with a model's limits, unless it has its own or ran to failure."""
         return self if self.limits or self.run_to_failure else replace(self, limits=limits)
 
     def reader(self, columns: Columns, clock: Clock) -> Reader:
@@ -147,7 +147,10 @@ class Fleet:
 
 
 def _metadata(file: Location) -> pq.FileMetaData | None:
-    """None for other files than Parquet, and for a damaged one, whose fault the reader will name."""
+    """A Parquet file's footer.
+
+    None for another kind of file, and for a damaged one, whose fault the reader will name.
+    """
     with contextlib.suppress(pa.ArrowException, RulrayError):
         if file.suffix == ".parquet":
             with file.open() as handle:

@@ -63,7 +63,9 @@ def arima(values: np.ndarray, settings: ForecastSettings) -> Path:
 
 
 def _search(levels: np.ndarray, settings: ForecastSettings) -> ForecastSettings:
-    """After Hyndman and Khandakar: differences by tests, then a walk to the best neighbouring orders."""
+    """The settings with the best orders, after Hyndman and Khandakar: differences by tests, then a walk among
+    neighbours.
+    """
     need(levels, 5, "arima")
     season, given = settings.season or 1, settings.seasonal_order
     seasonal = given is None and 1 < season <= LONG_SEASON and len(levels) >= 2 * season + 4

@@ -20,12 +20,12 @@ MOST_ROUNDS, TOLERANCE = 30, 1e-5
 EDGE = 1.001  # roots nearer to the unit circle fit the past well and forecast badly
 
 
-class Fit(NamedTuple):
+class ArmaFit(NamedTuple):
     params: np.ndarray  # in the order of SARIMAX, the variance last
     aicc: float
 
 
-def fit_arma(changes: np.ndarray, terms: Terms, season: int) -> Fit:
+def fit_arma(changes: np.ndarray, terms: Terms, season: int) -> ArmaFit:
     *orders, constant = terms
     count, ends = len(changes), np.cumsum([0, *orders])
     centre, scale = changes.mean() * constant, changes.std() or 1.0
@@ -37,7 +37,7 @@ def fit_arma(changes: np.ndarray, terms: Terms, season: int) -> Fit:
         return [-constrain_stationary_univariate(part) if len(part) else part for part in parts]
 
     def innovations(free: np.ndarray) -> tuple[np.ndarray, float]:
-        """Of equal variance, and the geometric mean of what they were divided by."""
+        """The one-step errors scaled to equal variance, and the geometric mean of what they were divided by."""
         ar, ma = _polynomials(factors(free), season)
         errors, variances = arma_innovations(values - free[ends[-1] :].sum(), -ar[1:], ma[1:])
         return errors / np.sqrt(variances), float(np.exp(np.log(variances).mean() / 2))
@@ -59,7 +59,7 @@ def fit_arma(changes: np.ndarray, terms: Terms, season: int) -> Fit:
     likelihood = -count / 2 * (np.log(2 * np.pi * variance * divisor**2) + 1)
     if max(np.abs(np.roots(polynomial)).max(initial=0) for polynomial in polynomials) > 1 / EDGE:
         likelihood = -np.inf
-    return Fit(params, aicc(likelihood, count, len(params)) if count > len(params) + 1 else np.inf)
+    return ArmaFit(params, aicc(likelihood, count, len(params)) if count > len(params) + 1 else np.inf)
 
 
 def _polynomials(factors: list[np.ndarray], season: int) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulray.forecasting.methods import run_method
 from rulray.forecasting.path import Path, UnfitError
-from rulray.forecasting.saved import Base
+from rulray.forecasting.saved import BaseNetwork
 from rulray.forecasting.settings import NETWORKS, ForecastSettings
 
 FEWEST_STEPS = 8
@@ -17,7 +17,7 @@ FEWEST_STEPS = 8
 
 @dataclass(frozen=True)
 class Errors:
-    """NaN where a measure is not defined."""
+    """How far some forecasts were off; NaN where a measure is not defined."""
 
     mape: float  # percent, over the readings that are not zero
     rmse: float  # in the sensor's units
@@ -27,7 +27,10 @@ class Errors:
 
 
 def measure(history: np.ndarray, actual: np.ndarray, paths: list[Path], season: int) -> Errors:
-    """`actual` holds what followed each path, end to end. Gaps in it or in `history` do not count."""
+    """The errors of some forecasts.
+
+    `actual` holds what followed each path, end to end. Gaps in it or in `history` do not count.
+    """
     forecast, low, high = np.concatenate([[p.forecast, p.low, p.high] for p in paths], axis=1)
     read = np.isfinite(actual)
     actual, misses = actual[read], np.abs(forecast - actual)[read]
@@ -58,7 +61,7 @@ def origins(length: int, horizon: int) -> tuple[list[int], int]:
     return [length - steps - fold * stride for fold in reversed(range(folds))], steps
 
 
-def backtest(values: np.ndarray, settings: ForecastSettings, base: Base | None = None) -> Errors:
+def backtest(values: np.ndarray, settings: ForecastSettings, base: BaseNetwork | None = None) -> Errors:
     """Refit at every cut. Orders and forms are searched for once, before the first."""
     if len(values) < FEWEST_STEPS:
         raise UnfitError(f"a backtest needs {FEWEST_STEPS} steps of history, and there are {len(values)}.")
@@ -76,7 +79,7 @@ def backtest(values: np.ndarray, settings: ForecastSettings, base: Base | None =
 
 
 def _load_torch() -> None:
-    """So that the first network to be timed does not pay for what torch loads on first use."""
+    """Load torch's lazy parts, so that the first network to be timed does not pay for them."""
     import torch
 
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)])

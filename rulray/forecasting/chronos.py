@@ -22,7 +22,7 @@ WIDER = (
 
 @lru_cache(maxsize=1)
 def loaded(name: str | None, device: str) -> Any:
-    """From Hugging Face or a folder. Only safetensors are read, and no code."""
+    """The Chronos model of this name on Hugging Face, or in this folder. Only safetensors are read, and no code."""
     if not find_spec("chronos"):
         raise RulrayError(
             "--method chronos needs an extra. In rulray's checkout, run: pip install '.[chronos]'"

@@ -31,7 +31,10 @@ class Threshold:
             raise RulrayError(f"--direction cannot be {self.direction}. Give above or below.")
 
     def facing(self, units: Sequence[UnitSeries]) -> Threshold:
-        """Machines start healthy, so the bad side is the one that most of them did not start on."""
+        """This limit with a direction.
+
+        Machines start healthy, so the bad side is the one that most of them did not start on.
+        """
         starts = [np.nanmedian(unit.series.values[:EARLY_STEPS]) for unit in units if unit.series]
         return Threshold(
             self.value, self.direction or ("above" if np.median(starts) <= self.value else "below")

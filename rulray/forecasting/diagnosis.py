@@ -28,7 +28,7 @@ class Diagnosis:
 
 
 def diagnose(values: np.ndarray, season: int) -> Diagnosis:
-    """`values` [steps] has no gaps."""
+    """The correlations and the Dickey-Fuller test of `values` [steps], which has no gaps."""
     if len(values) < FEWEST_STEPS or not np.ptp(values):
         raise UnfitError(f"a diagnosis needs {FEWEST_STEPS} steps of history or more, and values that vary.")
     statistic, p = _dickey_fuller(values)

@@ -49,7 +49,7 @@ def exponential(values: np.ndarray, settings: ForecastSettings) -> Path:
 
 
 def _only_alpha(settings: ForecastSettings) -> bool:
-    """--alpha alone asks for simple smoothing, as in the textbooks."""
+    """Whether --alpha is given alone, which asks for simple smoothing as in the textbooks."""
     others = (settings.beta, settings.gamma, settings.trend, settings.seasonal)
     return settings.alpha is not None and all(value in (None, "none") for value in others)
 

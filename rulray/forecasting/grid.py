@@ -27,7 +27,7 @@ MAX_HISTORY = 20_000  # steps; earlier readings are not used
 
 @dataclass(frozen=True)
 class Grid:
-    """Times are numbers, or microseconds since 1970, as `kind` says."""
+    """The even steps of a series. Times are numbers, or microseconds since 1970, as `kind` says."""
 
     kind: str
     step: float  # for months, their usual length
@@ -112,7 +112,7 @@ def parse_step(text: str, kind: str) -> Grid:
 def to_series(
     time: np.ndarray, values: np.ndarray, kind: str, resample: Grid | None = None, zone: str | None = None
 ) -> Series:
-    """From [readings] in time order. Readings that share a step are averaged."""
+    """The series of [readings] in time order. Readings that share a step are averaged."""
     time, values = time[np.isfinite(values)], values[np.isfinite(values)]
     if len(time) < 2:
         raise UnfitError(f"a forecast needs 2 readings or more, and there are {len(time)}.")
@@ -210,7 +210,7 @@ def _shifts(numbers: np.ndarray, steps_a_day: int) -> tuple[bool, ...]:
 
 
 def _step_number(wall: float, step: float) -> int:
-    """Counted from the start of a Monday."""
+    """Each time's step, counted from the start of a Monday."""
     return int((wall - MONDAY) // step)
 
 

@@ -18,7 +18,7 @@ from rulray.readers.sheet import find
 
 
 @dataclass(frozen=True)
-class Input:
+class ForecastInput:
     source: Fleet
     columns: Columns
     extraction: Extraction
@@ -55,7 +55,7 @@ class Input:
 
 def open_input(
     source: Fleet, sensor: str | None, resample: str | None, only: str | None, settings: tuple[str, ...] = ()
-) -> Input:
+) -> ForecastInput:
     first, running, categories = None, None, tuple[str, ...]()
     if source.manifest:
         clock, stored = source.manifest.clock, source.manifest.columns
@@ -92,7 +92,7 @@ def open_input(
     )
     extraction = Extraction(chosen, clock, grid, source.layout.timezone, only)
     used = tuple(name for name in categories if name == running or name in given)
-    return Input(source, Columns((chosen,), given, running, used), extraction, first)
+    return ForecastInput(source, Columns((chosen,), given, running, used), extraction, first)
 
 
 def _first_log(source: Fleet) -> Log:

@@ -14,7 +14,7 @@ from rulray.forecasting.chronos import chronos_paths
 from rulray.forecasting.exponential import exponential
 from rulray.forecasting.grid import filled
 from rulray.forecasting.path import Path, UnfitError, widened
-from rulray.forecasting.saved import Base
+from rulray.forecasting.saved import BaseNetwork
 from rulray.forecasting.settings import ForecastSettings
 from rulray.forecasting.smoothers import smoothers
 from rulray.forecasting.transforms import without_spikes, without_stairs
@@ -39,7 +39,7 @@ def cleaned(values: np.ndarray, settings: ForecastSettings) -> np.ndarray:
 
 
 def run_method(
-    values: np.ndarray, settings: ForecastSettings, base: Base | None = None, actual: np.ndarray | None = None,
+    values: np.ndarray, settings: ForecastSettings, base: BaseNetwork | None = None, actual: np.ndarray | None = None,
     path: Path | None = None,
 ) -> Path:  # fmt: skip
     """The steps after `values` [steps], which may have gaps. `actual` is as in `neural`."""

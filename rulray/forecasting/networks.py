@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from rulray.core.errors import RulrayError
-from rulray.forecasting.saved import Base, ForecastDesign
+from rulray.forecasting.saved import BaseNetwork, ForecastDesign
 
 BATCH = 64
 LEARNING_RATE = 5e-3
@@ -49,7 +49,7 @@ class ForecastNetwork(nn.Module):
         return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
 
 
-def build(design: ForecastDesign, seed: int, base: Base | None = None) -> ForecastNetwork:
+def build(design: ForecastDesign, seed: int, base: BaseNetwork | None = None) -> ForecastNetwork:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = ForecastNetwork(design)

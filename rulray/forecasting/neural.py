@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rulray.core.errors import RulrayError
 from rulray.forecasting.networks import ForecastNetwork, build, train
 from rulray.forecasting.path import Path, extend, interval, need, spread_of
-from rulray.forecasting.saved import Base, ForecastDesign, SavedNetwork
+from rulray.forecasting.saved import BaseNetwork, ForecastDesign, SavedNetwork
 from rulray.forecasting.settings import ForecastSettings
 from rulray.forecasting.structure import needs_difference, needs_log
 from rulray.forecasting.transforms import LONG_SEASON, Steps, Transform
@@ -22,9 +22,15 @@ MOST_ORIGINS = 200
 
 
 def neural(
-    values: np.ndarray, settings: ForecastSettings, base: Base | None = None, actual: np.ndarray | None = None
+    values: np.ndarray,
+    settings: ForecastSettings,
+    base: BaseNetwork | None = None,
+    actual: np.ndarray | None = None,
 ) -> Path:
-    """`actual` [horizon] is seen only by the one-step strategy, each value after it has been forecast."""
+    """The forecast of an MLP or an LSTM.
+
+    `actual` [horizon] is seen only by the one-step strategy, each value after it has been forecast.
+    """
     design = _design(values, settings, base)
     need(
         values,
@@ -78,7 +84,7 @@ def neural(
     return path.mapped(lambda future: transform.undo(future, len(values)))
 
 
-def _design(values: np.ndarray, settings: ForecastSettings, base: Base | None) -> ForecastDesign:
+def _design(values: np.ndarray, settings: ForecastSettings, base: BaseNetwork | None) -> ForecastDesign:
     outputs = settings.horizon if settings.strategy == "direct" else 1
     if base:
         design = base.network.design

@@ -11,7 +11,7 @@ from rulray.forecasting.backtest import Errors, backtest, measure
 from rulray.forecasting.grid import Grid, Series, filled
 from rulray.forecasting.methods import run_method
 from rulray.forecasting.path import Path, UnfitError, need
-from rulray.forecasting.saved import Base
+from rulray.forecasting.saved import BaseNetwork
 from rulray.forecasting.settings import ForecastSettings
 from rulray.forecasting.structure import find_season
 
@@ -20,9 +20,9 @@ LEAST_WEIGHT = 0.1  # of the best method's
 
 
 @dataclass(frozen=True)
-class Request:
+class ForecastRequest:
     settings: ForecastSettings
-    base: Base | None = None
+    base: BaseNetwork | None = None
     backtest: bool = False
     holdout: bool = False  # hide the last `horizon` steps, and forecast those
 
@@ -49,12 +49,12 @@ class Projection:
         return self.grid.times(np.arange(1, len(self.path.forecast) + 1))
 
 
-def known_part(series: Series, request: Request) -> np.ndarray:
+def known_part(series: Series, request: ForecastRequest) -> np.ndarray:
     return series.values[: -request.settings.horizon] if request.holdout else series.values
 
 
-def look_ahead(series: Series, request: Request, path: Path | None = None) -> Projection:
-    """A `path` may have been worked out already, in a batch."""
+def look_ahead(series: Series, request: ForecastRequest, path: Path | None = None) -> Projection:
+    """The forecast of one series, with its checks. A `path` may have been worked out already, in a batch."""
     settings, values, grid, actual = request.settings, known_part(series, request), series.grid, None
     if request.holdout:
         need(series.values, settings.horizon + 2, f"holding out {settings.horizon} steps")
@@ -86,7 +86,10 @@ def look_ahead(series: Series, request: Request, path: Path | None = None) -> Pr
 
 
 def _season(values: np.ndarray, grid: Grid, settings: ForecastSettings) -> int:
-    """A method that was asked to be seasonal gets the calendar's season, even where the data show none."""
+    """The steps in a season.
+
+    A method that was asked to be seasonal gets the calendar's season, even where the data show none.
+    """
     found = find_season(filled(values)[: -1 if settings.despike else None], grid.seasons)
     asked = (
         settings.method == "seasonal-naive"
@@ -97,7 +100,7 @@ def _season(values: np.ndarray, grid: Grid, settings: ForecastSettings) -> int:
     return grid.seasons[0] if found == 1 and asked and grid.seasons else found
 
 
-Entries = dict[str, tuple[ForecastSettings, Base | None]]
+Entries = dict[str, tuple[ForecastSettings, BaseNetwork | None]]
 
 
 def _contest(values: np.ndarray, entries: Entries) -> dict[str, Errors]:
@@ -138,7 +141,7 @@ def _blend(values: np.ndarray, settings: ForecastSettings, backtests: dict[str, 
     return Path(forecast, low, high, label, paths[0].settings, fitted)
 
 
-def _transfers(settings: ForecastSettings, base: Base) -> Entries:
+def _transfers(settings: ForecastSettings, base: BaseNetwork) -> Entries:
     entries: Entries = {TUNED: (settings, base), AFRESH: (settings, None)}
     own = base.network.settings(replace(settings, strategy=None, epochs=0))
     if settings.strategy == "one-step" and own.strategy == "recursive":

@@ -40,14 +40,17 @@ class Path:
     curves: np.ndarray | None = None  # [BOTH_TAILS, horizon] quantiles, from a method that has them
 
     def mapped(self, undo: Callable[[np.ndarray], np.ndarray]) -> Path:
-        """Through an increasing function, which keeps a quantile a quantile."""
+        """This path put through an increasing function, which keeps a quantile a quantile."""
         curves = None if self.curves is None else np.array([undo(curve) for curve in self.curves])
         return replace(
             self, forecast=undo(self.forecast), low=undo(self.low), high=undo(self.high), curves=curves
         )
 
     def within_reason(self, history: np.ndarray, turn: float | None) -> Path:
-        """A counter does not fall, a count does not go below 0, and a direction stays within one `turn` on."""
+        """The path kept to what the quantity can do.
+
+        A counter does not fall, a count does not go below 0, and a direction stays within one `turn` on.
+        """
         read = history[np.isfinite(history)]
         if turn is not None:
             return self.mapped(lambda values: values - 360 * ((self.forecast - turn) // 360))
@@ -67,7 +70,10 @@ def interval(
 
 
 def widened(path: Path, history: np.ndarray) -> Path:
-    """A model's own interval holds only if the model is right and stays so. This allows for what it omits."""
+    """The path with a wider interval.
+
+    A model's own interval holds only if the model is right and stays so. This allows for what it omits.
+    """
     season, ahead = path.settings.season or 1, np.arange(1, len(path.forecast) + 1)
     below, above, factor = path.forecast - path.low, path.high - path.forecast, 1.0
     # The series may have become rougher than it was on average.
@@ -100,7 +106,7 @@ def spread_of(errors: np.ndarray) -> np.ndarray:
 
 
 def extend(spread: np.ndarray, horizon: int) -> np.ndarray:
-    """[horizon]; beyond what was measured, the spread grows as a random walk's does."""
+    """The spread up to the horizon; beyond what was measured, it grows as a random walk's does."""
     later = np.arange(len(spread) + 1, horizon + 1)
     return np.concatenate([spread[:horizon], spread[-1] * np.sqrt(later / len(spread))])
 

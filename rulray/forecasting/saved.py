@@ -54,7 +54,10 @@ class SavedNetwork:
         return replace(asked, strategy=strategy, **fixed)
 
     def save(self, folder: Location) -> None:
-        """The record goes last and names its weights, so a reader sees the old network or the new."""
+        """Write the network to a folder.
+
+        The record goes last and names its weights, so a reader sees the old network or the new.
+        """
         claim(folder)
         content = safetensors.numpy.save(self.weights)
         name = _weights_name(content)
@@ -87,7 +90,7 @@ class SavedNetwork:
 
 
 @dataclass(frozen=True)
-class Base:
+class BaseNetwork:
     """A saved network, and how to carry it over to a series."""
 
     network: SavedNetwork

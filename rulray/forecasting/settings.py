@@ -41,7 +41,7 @@ USED_BY = {
 
 @dataclass(frozen=True)
 class ForecastSettings:
-    """Lengths are in steps of the series."""
+    """How to forecast. Lengths are in steps of the series."""
 
     horizon: int
     method: str = "auto"
@@ -101,7 +101,10 @@ class ForecastSettings:
         )
 
     def towards_limit(self) -> ForecastSettings:
-        """A backtest cannot see that wear will speed up, so `auto` means `wear` unless flags ask for others."""
+        """The settings for finding the time to a limit.
+
+        A backtest cannot see that wear will speed up, so `auto` means `wear` unless flags ask for others.
+        """
         free = self.method == "auto" and not self.among and self.methods != CLASSICAL
         return replace(self, method="wear" if free else self.method, despike=True)
 

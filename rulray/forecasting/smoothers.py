@@ -32,7 +32,7 @@ def smoothers(values: np.ndarray, settings: ForecastSettings) -> Path:
 
 
 def _averaged(values: np.ndarray, settings: ForecastSettings, log: bool) -> tuple[Path, float]:
-    """With its squared error so far, in the sensor's units."""
+    """The smoothers' averaged forecast, with its squared error so far, in the sensor's units."""
     transform = Transform.fit(values, log, settings.season or 1, longest_kept=LONGEST_SEASON)
     y = transform.apply(values)[-FIT_STEPS:]
     seasons = sorted(
@@ -69,9 +69,10 @@ def _averaged(values: np.ndarray, settings: ForecastSettings, log: bool) -> tupl
 
 
 def _weights(errors: np.ndarray) -> np.ndarray:
-    """[forms] from [forms, origins, steps]. A few are picked in turn, each the one that most improves their mean.
+    """Each form's weight [forms], from its errors [forms, origins, steps].
 
-    That is repeated without each stretch of the history, since one choice alone would follow luck.
+    A few are picked in turn, each the one that most improves their mean. That is repeated without each stretch of the
+    history, since one choice alone would follow luck.
     """
     parts = [own.reshape(len(own), -1) for own in np.array_split(errors, STRETCHES, 1)]
     products = np.array([own @ own.T for own in parts])

@@ -41,7 +41,7 @@ def _strength(values: np.ndarray, season: int) -> float:
 
 
 def needs_difference(values: np.ndarray) -> bool:
-    """The KPSS test, at 5%, rejects a steady level."""
+    """Whether the KPSS test, at 5%, rejects a steady level."""
     if len(values) < 5 or not np.ptp(values) > 1e-9 * np.abs(values).max():
         return False
     with warnings.catch_warnings():

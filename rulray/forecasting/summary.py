@@ -67,7 +67,7 @@ def _fleet_summary(units: Sequence[UnitSeries], sensor: str) -> Summary:
 
 
 def error_summary(outlooks: Sequence[Projection]) -> Summary:
-    """For a fleet, the mean over the units where each measure is defined."""
+    """The errors of a backtest or a holdout. For a fleet, the mean over the units where each measure is defined."""
     result: dict[str, Any] = {}
     lines = []
     names = dict.fromkeys(name for outlook in outlooks for name in outlook.backtests)

@@ -84,7 +84,10 @@ class Steps:
 
 
 def without_spikes(values: np.ndarray, season: int) -> np.ndarray:
-    """Readings far from their neighbours are brought into line. A jump at the end needs a second reading."""
+    """The series without lone wild values.
+
+    Readings far from their neighbours are brought into line. A jump at the end needs a second reading.
+    """
     if len(values) < 5:
         return values
     cycle = np.zeros(len(values))
@@ -103,7 +106,10 @@ def without_spikes(values: np.ndarray, season: int) -> np.ndarray:
 
 
 def without_stairs(values: np.ndarray) -> np.ndarray:
-    """Wear that is logged in coarse steps is known exactly only where it reaches the next, so those are joined."""
+    """The series with its stairs made into ramps.
+
+    Wear that is logged in coarse steps is known exactly only where it reaches the next, so those are joined.
+    """
     at = np.flatnonzero(np.diff(values)) + 1
     rises = np.diff(values)[at - 1]
     if not 2 <= len(at) < len(values) / 2 or not np.allclose(rises, rises[0]):

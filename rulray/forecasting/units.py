@@ -16,7 +16,7 @@ from rulray.fleet.lives import Lives
 from rulray.forecasting.chronos import chronos_paths
 from rulray.forecasting.grid import Grid, Series, to_series
 from rulray.forecasting.methods import cleaned
-from rulray.forecasting.outlook import Projection, Request, known_part, look_ahead
+from rulray.forecasting.outlook import ForecastRequest, Projection, known_part, look_ahead
 from rulray.forecasting.path import Path, UnfitError
 
 CONFLICT = "conflicting_rows"
@@ -26,7 +26,7 @@ DAMAGE = re.compile("vib|accel|rms|kurtosis|wear|crack|thickness|leak|error|debr
 
 @dataclass(frozen=True)
 class UnitSeries:
-    """`series` and `outlook` are None where `status` and `detail` say why."""
+    """One unit's series and forecast. `series` and `outlook` are None where `status` and `detail` say why."""
 
     unit: str
     last_seen: float
@@ -82,8 +82,8 @@ class Extraction:
         return replace(unit, series=series)
 
 
-def forecast_alone(request: Request, unit: UnitSeries, source: str) -> UnitSeries:
-    """With no other unit to go on with, a fault is an error."""
+def forecast_alone(request: ForecastRequest, unit: UnitSeries, source: str) -> UnitSeries:
+    """The forecast of the only unit. With no other unit to go on with, a fault is an error."""
     if unit.status == CONFLICT:
         raise RulrayError(f"{source}: unit {unit.unit} has {unit.detail}. Remove one of them.")
     unit = _forecast(request, unit)
@@ -92,7 +92,7 @@ def forecast_alone(request: Request, unit: UnitSeries, source: str) -> UnitSerie
     return unit
 
 
-def forecast_units(request: Request, units: Sequence[UnitSeries]) -> list[UnitSeries]:
+def forecast_units(request: ForecastRequest, units: Sequence[UnitSeries]) -> list[UnitSeries]:
     ready: dict[int, Path] = {}
     if request.settings.method == "chronos":
         known = {n: known_part(unit.series, request) for n, unit in enumerate(units) if unit.series}
@@ -101,7 +101,7 @@ def forecast_units(request: Request, units: Sequence[UnitSeries]) -> list[UnitSe
     return [_forecast(request, unit, ready.get(n)) for n, unit in enumerate(units)]
 
 
-def _forecast(request: Request, unit: UnitSeries, path: Path | None = None) -> UnitSeries:
+def _forecast(request: ForecastRequest, unit: UnitSeries, path: Path | None = None) -> UnitSeries:
     if unit.series is None:
         return unit
     try:

@@ -56,17 +56,17 @@ class AgeCurve:
 
     @classmethod
     def at_random(cls, lives: pd.DataFrame) -> AgeCurve:
-        """As if these lives' failures had come at the same rate at every age."""
+        """The curve that these lives would have if their failures had come at the same rate at every age."""
         ages, rate = cls.of_lives(lives).age, lives.failed.sum() / (lives.span + 0.5).sum()
         return cls(ages, np.exp(-rate * ages))
 
     @classmethod
     def from_record(cls, record: dict[str, list[float]], unit: float = 1.0) -> AgeCurve:
-        """With ages in multiples of `unit`."""
+        """The curve that `record` wrote, with ages in multiples of `unit`."""
         return cls(np.array(record["age"]) / unit, np.array(record["alive"]))
 
     def record(self, unit: float) -> dict[str, list[float]]:
-        """As a night's record holds it. `unit` is a step in the unit of RUL."""
+        """The curve as a night's record holds it. `unit` is a step in the unit of RUL."""
         return {"age": (self.age * unit).round(6).tolist(), "alive": self.alive.round(9).tolist()}
 
     @property
@@ -84,7 +84,7 @@ class AgeCurve:
         return np.append(ages, (1 + 1e4) * longest), np.append(hazard, hazard[-1] + rate * 1e4 * longest)
 
     def hazard(self, ages: np.ndarray) -> np.ndarray:
-        """Cumulative."""
+        """The cumulative hazard at each age."""
         return np.asarray(np.interp(ages, *self._hazard))
 
     def chance_within(self, age: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -94,5 +94,8 @@ class AgeCurve:
         return np.asarray(-np.expm1(now - then))[which]
 
     def below(self, inputs: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """As an estimator. A unit that is read at some age has lasted into the step before it."""
+        """The chance of failing within each time, as any estimator gives it.
+
+        A unit that is read at some age has lasted into the step before it.
+        """
         return self.chance_within(np.maximum(inputs[:, 0].astype(float) - 0.5, 0), times).astype(np.float32)

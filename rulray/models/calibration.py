@@ -24,12 +24,17 @@ def log_odds(below: np.ndarray) -> Tensor:
 
 
 def along_time(ends: Tensor) -> Tensor:
-    """[..., BINS] from values [..., 2] for the present and for the cap. Most of the change comes early."""
+    """A value for each bin [..., BINS], from values [..., 2] for the present and for the cap.
+
+    Most of the change comes early.
+    """
     return torch.lerp(ends[..., :1], ends[..., 1:], _PLACES[1:].sqrt())
 
 
 def blur_matrix(far: Tensor, least: Tensor) -> Tensor:
-    """[BINS, BINS] from the chances of failing before the end of each bin to those of the blurred curve."""
+    """The matrix [BINS, BINS] that takes the chances of failing before the end of each bin to those of the blurred
+    curve.
+    """
     width = ((far * _MIDDLES) ** 2 + least**2 + 1e-8).sqrt()
     beyond = torch.sigmoid((_MIDDLES[:, None] - _PLACES) / width[:, None])
     moved = 1 - beyond[:, 1:] / beyond[:, :1]  # a failure in each bin, to before the end of each
@@ -49,7 +54,10 @@ def pooled(odds: list[Tensor], weights: Tensor, bias: Tensor, blur: Tensor) -> T
 
 @dataclass(frozen=True)
 class Calibration:
-    """A pair of numbers is for the present and for the cap."""
+    """The weights and the blur that make one curve of the estimators'.
+
+    A pair of numbers is for the present and for the cap.
+    """
 
     weights: dict[str, tuple[float, float]]  # by estimator
     bias: tuple[float, float] = (0.0, 0.0)
@@ -73,7 +81,9 @@ class Calibration:
         return along_time(weights), along_time(bias), blur_matrix(far, least)
 
     def below(self, curves: dict[str, np.ndarray]) -> np.ndarray:
-        """[readings, edges] from each estimator's chances of failing before the end of each bin."""
+        """The calibrated chances [readings, edges], from each estimator's chances of failing before the end of each
+        bin.
+        """
         below = np.zeros((len(next(iter(curves.values()))), BINS + 1))
         for some in (slice(first, first + IN_CACHE) for first in range(0, len(below), IN_CACHE)):
             odds = [log_odds(curves[name][some]) for name in self.weights]

@@ -19,9 +19,10 @@ GATE_PACE = 5.0  # times that of the weights, at which gates are learnt
 
 
 class CausalNetwork(Network):
-    """In training, each input passes a gate that adds noise, and a clearer signal has its price.
+    """The default network.
 
-    So the network keeps a precise sensor precise, and cannot afford to tell a few units apart by the rest.
+    In training, each input passes a gate that adds noise, and a clearer signal has its price. So the network keeps a
+    precise sensor precise, and cannot afford to tell a few units apart by the rest.
     """
 
     def __init__(self, shape: Shape, layout: InputLayout) -> None:
@@ -52,7 +53,10 @@ class CausalNetwork(Network):
         self.encoding[list(self.layout.categories)] = 0
 
     def prepare(self, inputs: np.ndarray) -> Tensor:
-        """[histories, inputs, CHANNELS]. A category has only the index of its level, counted from 1."""
+        """The encoded inputs [histories, inputs, CHANNELS].
+
+        A category has only the index of its level, counted from 1.
+        """
         prepared, columns = encode(inputs, self.encoding.cpu().numpy()), list(self.layout.categories)
         prepared[:, columns, 0] = np.nan_to_num(inputs[:, columns] + 1)
         return torch.from_numpy(prepared)

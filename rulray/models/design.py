@@ -39,7 +39,7 @@ def with_defaults(config: TrainConfig) -> TrainConfig:
 
 @dataclass(frozen=True)
 class Design:
-    """Times are in steps."""
+    """All that is fixed about a network before it is trained. Times are in steps."""
 
     model: str
     shape: Shape
@@ -54,7 +54,7 @@ class Design:
 
     @property
     def step(self) -> float:
-        """As `Curve.times` takes it."""
+        """One step as a share of the cap, as `Curve.times` takes it."""
         return self.whole_steps / self.cap
 
     def network(self) -> Network:

@@ -74,7 +74,7 @@ def restore(folder: Location, id_: str | None) -> dict[str, str | None]:
 
 
 def _copy(source: Location, target: Location) -> None:
-    """Byte for byte: saving it again in a later format would change its id."""
+    """Copy a saved model. Byte for byte: saving it again in a later format would change its id."""
     files = {
         f.location.name: f.location.read_bytes()
         for f in source.files()

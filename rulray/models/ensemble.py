@@ -55,7 +55,10 @@ class NetworkEstimator:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """With no calibration, it has seen no failure and gives only health."""
+    """The estimators of one fleet or part, with their calibration.
+
+    With no calibration, it has seen no failure and gives only health.
+    """
 
     design: Design
     tracker: Tracker

@@ -13,7 +13,7 @@ from rulray.models.curve import LEVELS, Curve
 
 @dataclass(frozen=True)
 class Estimate:
-    """[readings], in the clock's unit of RUL."""
+    """The life left at some readings, in the clock's unit of RUL. Arrays are [readings]."""
 
     rul: np.ndarray
     low: np.ndarray
@@ -31,7 +31,10 @@ class Estimate:
     def from_curve(
         cls, curve: Curve, cap: float, step: float, horizon: float | None, calibrated: bool
     ) -> Estimate:
-        """`step` is as for `Curve.times`. Unless the curve is `calibrated`, the interval runs from 0 to the cap."""
+        """The estimate that a survival curve gives.
+
+        `step` is as for `Curve.times`. Unless the curve is `calibrated`, the interval runs from 0 to the cap.
+        """
         interval = (
             curve.interval(step) if calibrated else (np.zeros_like(curve.point), np.ones_like(curve.point))
         )
@@ -43,7 +46,7 @@ class Estimate:
         cls, curve: Curve, interval: tuple[np.ndarray, np.ndarray], chance: np.ndarray | None, times: np.ndarray,
         cap: float,
     ) -> Estimate:  # fmt: skip
-        """From shares of the cap."""
+        """The estimate from figures that are shares of the cap."""
         low, high = interval
         return cls(curve.point * cap, low * cap, high * cap, curve.below[:, -1] < 0.5, chance, times * cap)
 
@@ -54,7 +57,7 @@ class Estimate:
         return cls(*figures)
 
     def ended(self, where: np.ndarray) -> Estimate:
-        """With no life left at the readings `where` [readings] is true."""
+        """A copy with no life left at the readings `where` [readings] is true."""
         left, chance = ~where, self.failure_probability
         times = (self.rul * left, self.low * left, self.high * left, self.at_least & left)
         return Estimate(

@@ -24,7 +24,10 @@ TOP_SHARES = (0.01, 0.05, 0.2)  # of a fleet, the riskiest
 
 
 def are_rare(failures: int, lives: int) -> bool:
-    """Where most lives are censored, the error in RUL on those that failed misleads, and the risk is what counts."""
+    """Whether few of the lives end in a failure.
+
+    Where most lives are censored, the error in RUL on those that failed misleads, and the risk is what counts.
+    """
     return lives > 2 * failures
 
 
@@ -66,7 +69,7 @@ class Outcomes:
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> Outcomes:
-        """From the columns unit, life, to_end and failed, and weight if there is one."""
+        """The outcomes in the columns unit, life, to_end and failed, and weight if there is one."""
         life = frame.groupby(["unit", "life"], sort=False).ngroup().to_numpy()
         weight = frame["weight"].to_numpy(float) if "weight" in frame else np.ones(len(frame))
         return cls(life, frame.to_end.to_numpy(float), frame.failed.to_numpy(bool), weight)
@@ -100,7 +103,10 @@ class Outcomes:
         return np.asarray(-np.log(np.clip(chance, LEAST_CHANCE, 1)))
 
     def gain(self, risks: np.ndarray, rival: np.ndarray, horizons: np.ndarray) -> Gain:
-        """Of `risks` over the `rival` ones. Readings of one life err together, so the lives are the evidence."""
+        """How much lower the log loss of `risks` is than that of the `rival` ones.
+
+        Readings of one life err together, so the lives are the evidence.
+        """
         from scipy.special import stdtrit  # slow to load
 
         life = np.unique(self.life, return_inverse=True)[1]
@@ -125,7 +131,10 @@ class Outcomes:
         )
 
     def known_weights(self, horizon: float) -> np.ndarray:
-        """[readings]. An outcome that is known also stands for those like it that were lost from view first."""
+        """[readings] each outcome's weight.
+
+        An outcome that is known also stands for those like it that were lost from view first.
+        """
         (known, fails), (times, seen) = self.within(horizon), self.in_view()
         needed = np.searchsorted(times, np.where(fails, self.to_end, horizon * (1 + 1e-9)))
         return np.asarray(self.weight * known / np.maximum(np.append(1, seen)[needed], 1e-9))
@@ -169,7 +178,7 @@ class Outcomes:
 
 
 def catches_in_words(top: list[dict[str, float]], horizon: float, unit: str) -> str:
-    """Of `Outcomes.caught_by_top`."""
+    """A sentence on the result of `Outcomes.caught_by_top`."""
     digits = 0 if top[0]["failures"] >= 10 else 1
     (count, caught), *more = (
         (f"{each['replacements']:,.0f}", f"{each['caught']:,.{digits}f}") for each in top

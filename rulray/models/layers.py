@@ -45,7 +45,8 @@ class NetworkSpec:
 
 
 class Network(nn.Module):
-    """From prepared inputs [members or 1, batch, ...] to OUTPUTS [members, batch, OUTPUTS].
+    """An ensemble's members as one module, from prepared inputs [members or 1, batch, ...] to [members, batch,
+    OUTPUTS].
 
     The outputs describe two competing risks. Wear is a mixture of logistic distributions over the root of the life
     left, cut off at zero. Chance is a constant hazard, whose shape the tails of those could not follow.
@@ -57,7 +58,7 @@ class Network(nn.Module):
         self.roots = nn.Buffer(torch.tensor([0.0, 1.0]))  # their mean and spread in training
 
     def fit_scales(self, inputs: np.ndarray, to_end: np.ndarray) -> None:
-        """From some examples, before training."""
+        """Set the scales of inputs and outputs from some examples, before training."""
         roots = np.sqrt(to_end)
         self.roots[:] = torch.tensor([roots.mean(), max(roots.std(), 0.2 * roots.mean())])
 

@@ -24,7 +24,7 @@ from rulray.readers.layout import Layout
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelDescription:
     """What a model of any format says of itself."""
 
     settings: TrainConfig
@@ -34,7 +34,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class TrainedModel(Description):
+class TrainedModel(ModelDescription):
     # With parts, that of one that was never seen running.
     predictor: Predictor = field(kw_only=True, repr=False)
     parts: dict[str, TrainedModel] = field(kw_only=True, default_factory=dict, repr=False)  # by component
@@ -61,7 +61,10 @@ class TrainedModel(Description):
 
     @property
     def gives_rul(self) -> bool:
-        """A model that has seen no failure gives only alerts, health and a ranking."""
+        """Whether it can say how much life is left.
+
+        A model that has seen no failure gives only alerts, health and a ranking.
+        """
         return self.leading_part.predictor.basis.gives_rul
 
     @property
@@ -70,7 +73,7 @@ class TrainedModel(Description):
 
     @property
     def normal(self) -> Normal | None:
-        """None for a model of an earlier format, which raises no alerts."""
+        """The model of normal behaviour. None for a model of an earlier format, which raises no alerts."""
         return self.predictor.tracker.normal if self.predictor.tracker else None
 
     @property
@@ -102,7 +105,7 @@ class TrainedModel(Description):
 
     @property
     def rests_on(self) -> str:
-        """In words for the user."""
+        """What its answers rest on, in words for the user."""
         if len(bases := {part.basis for part in self.parts.values()}) > 1:
             return "; ".join(
                 f"{BASES[basis]} ({some(name for name, part in self.parts.items() if part.basis == basis)})"
@@ -122,7 +125,7 @@ class TrainedModel(Description):
 
     @property
     def cap(self) -> float:
-        """In the clock's unit of RUL."""
+        """The most life left that it can tell apart, in the clock's unit of RUL."""
         return round(self.predictor.cap * self.clock.units_per_step, 9)
 
     def of_part(self, name: str) -> TrainedModel:

@@ -47,7 +47,7 @@ class Histories(Protocol):
         """[histories, modes] the chance that the life, if it fails, does so in each way."""
 
     def alerts(self) -> Alerts | None:
-        """None from a model that knows nothing of normal behaviour."""
+        """The alerts, or None from a model that knows nothing of normal behaviour."""
 
     def wear(self) -> Wear: ...
 
@@ -72,7 +72,7 @@ class Basis:
 
 
 class Predictor(Protocol):
-    """Lengths of time are in steps."""
+    """Gives the life left, and the faults in the data, for histories. Lengths of time are in steps."""
 
     @property
     def scaler(self) -> Scaler: ...
@@ -85,14 +85,14 @@ class Predictor(Protocol):
 
     @property
     def tracker(self) -> Tracker | None:
-        """None if it keeps no state, and so needs the readings themselves every night."""
+        """What advances its state. None if it keeps none, and so needs the readings themselves every night."""
 
     @property
     def cap(self) -> float: ...
 
     @property
     def step(self) -> float:
-        """As `Curve.times` takes it."""
+        """One step as a share of the cap, as `Curve.times` takes it."""
 
     @property
     def life(self) -> float:
@@ -109,7 +109,10 @@ class Predictor(Protocol):
     def age_curve(self) -> AgeCurve | None: ...
 
     def read(self, lives: Lives, readings: np.ndarray, start: State | None = None) -> Histories:
-        """Up to each of `readings` (rising indices). With a `start`, each life goes on from its state there."""
+        """The histories up to each of `readings` (rising indices).
+
+        With a `start`, each life goes on from its state there.
+        """
 
     def measure(self, lives: Lives) -> Measured: ...
 
@@ -119,7 +122,10 @@ class Predictor(Protocol):
 
 @dataclass(frozen=True)
 class Wear:
-    """[histories, sensors], unless they say otherwise."""
+    """How far some histories have moved from sound behaviour.
+
+    Arrays are [histories, sensors], unless they say otherwise.
+    """
 
     health: np.ndarray  # [histories] from 1 to 0
     onset: np.ndarray  # [histories] a time, or NaN where no wear shows

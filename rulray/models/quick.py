@@ -16,7 +16,7 @@ SUMS = 6  # outputs that are worked out together, which is as many as any CPU ha
 
 
 class Weights(NamedTuple):
-    """[members, ...], from `layer`."""
+    """The network's weights [members, ...], as `layer` lays them out."""
 
     latest: np.ndarray
     stem: np.ndarray  # one for each time scale
@@ -29,7 +29,9 @@ class Weights(NamedTuple):
 
 
 def layer(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """[..., groups of SUMS outputs, inputs + 1, SUMS] from [..., inputs, outputs] and [..., 1, outputs]."""
+    """One layer's weights as [..., groups of SUMS outputs, inputs + 1, SUMS], from [..., inputs, outputs] and [...,
+    1, outputs].
+    """
     both = np.concatenate([weight, np.broadcast_to(bias, (*weight.shape[:-2], 1, weight.shape[-1]))], -2)
     both = np.pad(both, [*[(0, 0)] * (both.ndim - 1), (0, -both.shape[-1] % SUMS)])
     return np.ascontiguousarray(both.reshape(*both.shape[:-1], -1, SUMS).swapaxes(-2, -3), np.float32)
@@ -37,7 +39,7 @@ def layer(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 @compiled
 def _dense(weights: np.ndarray, x: np.ndarray, first: int, out: np.ndarray) -> None:
-    """Of the rows of `x` from the `first` on."""
+    """Apply a linear layer to the rows of `x` from the `first` on."""
     inputs = weights.shape[1] - 1
     for group in range(len(weights)):
         w = weights[group]
@@ -53,7 +55,7 @@ def _dense(weights: np.ndarray, x: np.ndarray, first: int, out: np.ndarray) -> N
 
 @compiled
 def _gelu(x: Any) -> Any:
-    """By Abramowitz and Stegun's formula 26.2.17, which is as exact as float32."""
+    """GELU by Abramowitz and Stegun's formula 26.2.17, which is as exact as float32."""
     t = 1 / (1 + 0.2316419 * abs(x))
     series = t * (0.31938153 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
     tail = 0.3989422804 * exp(-0.5 * x * x) * series
@@ -62,9 +64,10 @@ def _gelu(x: Any) -> Any:
 
 @compiled
 def forward(weights: Weights, prepared: np.ndarray, levels: np.ndarray, out: np.ndarray) -> None:
-    """`prepared` is [histories, values], and `levels` [histories, categories] rows of `categories`, or 0 for none.
+    """Fill `out` with each member's outputs.
 
-    `out` is [members, histories, outputs].
+    `prepared` is [histories, values], and `levels` [histories, categories] rows of `categories`, or 0 for none. `out`
+    is [members, histories, outputs].
     """
     latest, stem, blocks, gather, hidden, head, categories, channels = weights
     scales, width, kernel = stem.shape[1], categories.shape[2], (blocks.shape[3] - 1) // channels

@@ -20,7 +20,7 @@ from rulray.core.outputs import claim_folder
 from rulray.core.storage import Location
 from rulray.core.stored import Format, Record, from_record, to_record
 from rulray.models.ensemble import Ensemble
-from rulray.models.model import Description, TrainedModel
+from rulray.models.model import ModelDescription, TrainedModel
 from rulray.models.pretrained.weights import PREFIX, as_stored, network_of
 
 DESCRIPTION = "model.json"
@@ -55,7 +55,7 @@ def _contents(model: TrainedModel) -> tuple[Record, bytes]:
         tensors.update({prefix + name: value.cpu().clone().contiguous() for name, value in own.items()})
         shared = as_stored(ensemble.pretrained) if ensemble.pretrained else {}
         tensors.update({PREFIX + name: value for name, value in shared.items()})
-        return to_record(one, Description) | {"ensemble": to_record(ensemble)}
+        return to_record(one, ModelDescription) | {"ensemble": to_record(ensemble)}
 
     parts = {name: described(part, f"{index}/") for index, (name, part) in enumerate(model.parts.items())}
     record = described(model, "network/") | {"parts": parts}
@@ -80,14 +80,14 @@ def _opened(record: Record, tensors: dict[str, Tensor]) -> TrainedModel:
                 network = ensemble.design.network().eval()
             network.load_state_dict(under(prefix))
         ensemble = replace(ensemble, network=network, pretrained=ensemble.references and pretrained)
-        return TrainedModel(**vars(from_record(Description, described)), predictor=ensemble)
+        return TrainedModel(**vars(from_record(ModelDescription, described)), predictor=ensemble)
 
     parts = {name: model(part, f"{index}/") for index, (name, part) in enumerate(record["parts"].items())}
     return replace(model(record, "network/"), parts=parts)
 
 
 def identified[AnyModel: TrainedModel](model: AnyModel) -> AnyModel:
-    """With the id that saving it would give."""
+    """The model with the id that saving it would give."""
     return replace(model, id=_contents(model)[0]["id"])
 
 

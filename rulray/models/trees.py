@@ -30,7 +30,10 @@ class Trees:
 
 @dataclass(frozen=True)
 class RiskTrees:
-    """Each set of trees gives the log of the mean hazard up to about its horizon. The curve runs through those."""
+    """The trees as an estimator of the survival curve.
+
+    Each set of trees gives the log of the mean hazard up to about its horizon. The curve runs through those.
+    """
 
     horizons: tuple[float, ...]  # steps
     sets: tuple[Trees, ...]
@@ -54,7 +57,7 @@ class Modes:
     sharpness: float = 0.0  # the factor on the trees' scores, which add to the logarithms of the shares
 
     def chances(self, inputs: np.ndarray) -> np.ndarray:
-        """[readings, modes]"""
+        """[readings, modes] the chance of each way of failing."""
         return self.tempered(
             self.trees.scores(inputs) if self.trees else np.zeros((len(inputs), len(self.names)))
         )

@@ -27,7 +27,10 @@ class Weibull:
 
     @classmethod
     def fit(cls, lives: pd.DataFrame, facts: np.ndarray | None = None, ridge: float = 1e-4) -> Weibull:
-        """`lives` have entry, span and failed, with a failure among them. `facts` are [lives, columns]."""
+        """The fit of greatest likelihood.
+
+        `lives` have entry, span and failed, with a failure among them. `facts` are [lives, columns].
+        """
         entry, failed = lives.entry.to_numpy(float), lives.failed.to_numpy(bool)
         end, late = entry + lives.span.to_numpy(float), entry > 0
         typical = float(end.max())
@@ -67,7 +70,7 @@ class Weibull:
         return float(self.numbers[0])
 
     def hazard(self, ages: np.ndarray, numbers: np.ndarray | None = None) -> np.ndarray:
-        """Cumulative, where all facts are 0."""
+        """The cumulative hazard, where all facts are 0."""
         shape, level = (self.numbers if numbers is None else numbers)[:2]
         with np.errstate(over="ignore", divide="ignore"):
             return np.asarray(np.exp(level + shape * np.log(ages / self.typical)))
@@ -100,7 +103,7 @@ class AgeAndFacts:
     def fit(
         cls, lives: pd.DataFrame, known: pd.DataFrame | None, covariates: Covariates, inputs: list[str]
     ) -> AgeAndFacts:
-        """From a survey's `lives`, and the facts that are `known` by unit."""
+        """The estimator for a survey's `lives`, and the facts that are `known` by unit."""
         facts, units = covariates.facts, lives.unit.to_numpy()
         columns = _columns(facts, [fact.values(known, units) for fact in facts])
         ranges = np.array([figure(columns, 0) for figure in (np.nanmin, np.nanmean, np.nanmax)])

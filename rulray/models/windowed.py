@@ -27,7 +27,7 @@ class WindowedNetwork(Network):
         )
 
     def prepare(self, inputs: np.ndarray) -> Tensor:
-        """[histories, readings, sensors]"""
+        """The windows [histories, readings, sensors], with 0 for a missing value."""
         return torch.from_numpy(np.nan_to_num(self.layout.by_sensor(inputs)))
 
     def forward(self, prepared: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ class Period:
 
 
 def read_history(table: Location, period: Period, costs: Costs) -> tuple[History, dict[str, Any]]:
-    """With each night's plan at these costs; and the record of its latest night."""
+    """The table's nights, each with its plan at these costs; and the record of the latest."""
     every = tables.nights(table)
     if not every:
         raise RulrayError(f"{table} holds no RUL table. Check the path, or run `rulray score`.")
@@ -89,7 +89,7 @@ def horizon_of(rows: pd.DataFrame, record: dict[str, Any]) -> float:
 
 
 def layout_of(record: dict[str, Any]) -> Layout:
-    """By which that night read its files, so that the same work orders need no flags."""
+    """The layout by which that night read its files, so that the same work orders need no flags."""
     return from_record(Layout, record.get("layout", {}))
 
 

@@ -52,7 +52,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Calendar:
-    """`every` and `retrain_every` are in the unit of RUL, or in days where time is a counter."""
+    """The dates to replay. `every` and `retrain_every` are in the unit of RUL, or in days where time is a counter."""
 
     start: dt.date
     end: dt.date
@@ -85,7 +85,10 @@ def _days(length: float, clock: Clock) -> float:
 
 
 def claim(output: Location) -> None:
-    """A backtest replaces all nights of its table, so these must all be a backtest's."""
+    """Refuse an output that holds something else.
+
+    A backtest replaces all nights of its table, so these must all be a backtest's.
+    """
     claim_folder(output, "a backtest", rf"{PAGE}|table/.*")
     claim_page(output / PAGE)
     tables.claim(output / "table")
@@ -105,7 +108,10 @@ class Backtest:
     device: str
 
     def write(self, output: Location, costs: Costs, work: Location) -> dict[str, Any]:
-        """After an interruption, the same call goes on from the trainings' checkpoints."""
+        """Run the backtest, write its table and its page, and return its figures.
+
+        After an interruption, the same call goes on from the trainings' checkpoints.
+        """
         began, fleet, table = time.monotonic(), self.fleet, output / "table"
         dates = self.calendar.dates(fleet.imported.clock)
         require_shared(reads=[fleet.files[0].location])
@@ -214,7 +220,7 @@ def _failures(tasks: Tasks) -> int:
 
 
 def _first_failure(endings: pd.DataFrame, clock: Clock) -> dt.date:
-    """Its date at the earliest."""
+    """The earliest date on which the first failure can have been."""
     if not endings.failed.any():
         return dt.date.max
     return date_of(endings.time[endings.failed].min() / DAY - 1) if clock.has_dates else dt.date.min

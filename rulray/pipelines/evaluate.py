@@ -97,7 +97,10 @@ def held_out(
 def cross_validate(
     model: TrainedModel, fleet: Fleet, folds: int, criteria: Criteria, work: Location, device: str
 ) -> pd.DataFrame:
-    """Scaling, training and calibration all leave the fold's units out."""
+    """Predictions for each fold of units by a model that never saw them.
+
+    Scaling, training and calibration all leave the fold's units out.
+    """
     columns = fleet.manifest.columns if fleet.manifest else model.columns
     columns, config = replace(columns, components=model.columns.components), settings_of(model)
     with connect(needed=is_slow(model)), work_folder(work, "evaluate") as folder:

@@ -23,7 +23,10 @@ from rulray.training.transfer import Adaptation, adapt_scaler, networks_of, stre
 def finetune(
     base: TrainedModel, fleet: Fleet, config: TrainConfig, adaptation: Adaptation, work: Location, device: str
 ) -> TrainedModel:
-    """The model's `training["transfer"]` says which of the three it is, and how each did on held-out units."""
+    """The best model for the new fleet.
+
+    The model's `training["transfer"]` says which of the three it is, and how each did on held-out units.
+    """
     with work_folder(work, "finetune", base.id, fleet.fingerprint, config.identity, adaptation) as folder:
         workers = training_workers(config.workers, device, fleet.imported.summary["rows"])
         recipe = Recipe.of(fleet, folder)
@@ -71,7 +74,7 @@ def finetune(
 
 
 def _cap(base: TrainedModel, task: Task) -> float:
-    """In the unit of RUL. Unless one is given, the base's follows the length of the new lives."""
+    """The new model's cap, in the unit of RUL. Unless one is given, the base's follows the length of the new lives."""
     old = networks_of(base)[""]
     stretch = stretch_from(old, task.design.life)
     cap = old.cap * stretch * task.tracker.clock.units_per_step

@@ -21,8 +21,8 @@ from rulray.forecasting import chronos, output, saved, summary
 from rulray.forecasting.crossing import Threshold, rul_rows
 from rulray.forecasting.diagnosis import diagnose
 from rulray.forecasting.grid import filled
-from rulray.forecasting.inputs import Input, open_input
-from rulray.forecasting.outlook import Request
+from rulray.forecasting.inputs import ForecastInput, open_input
+from rulray.forecasting.outlook import ForecastRequest
 from rulray.forecasting.settings import NETWORKS, ForecastSettings
 from rulray.forecasting.units import UnitSeries, forecast_alone, forecast_units
 from rulray.pipelines.lives import map_lives, survey_fleet
@@ -117,11 +117,11 @@ def forecast(
     )
 
 
-def _request(job: ForecastJob) -> Request:
+def _request(job: ForecastJob) -> ForecastRequest:
     settings, base, limited = job.settings, None, job.threshold is not None
     if job.base:
         network = saved.SavedNetwork.load(Location(job.base))
-        base = saved.Base(
+        base = saved.BaseNetwork(
             network, freeze=not job.unfreeze, new_head=not (job.keep_head or settings.epochs == 0)
         )
         settings = network.settings(settings)
@@ -137,11 +137,11 @@ def _request(job: ForecastJob) -> Request:
     ):
         if wrong:
             raise RulrayError(message)
-    return Request(settings.towards_limit() if limited else settings, base, job.backtest, job.holdout)
+    return ForecastRequest(settings.towards_limit() if limited else settings, base, job.backtest, job.holdout)
 
 
 def _claim_outputs(job: ForecastJob) -> None:
-    """Before the work, so that a location that holds something else costs no time."""
+    """Refuse outputs that hold something else, before any time is spent."""
     claims: list[tuple[Location, Callable[[Location], None]]] = (
         [(Location(job.out), output.claim)] if job.out else []
     )
@@ -160,7 +160,7 @@ def _claim_outputs(job: ForecastJob) -> None:
 
 
 def _outlooks(
-    job: ForecastJob, given: Input, request: Request, say: Callable[[str], None]
+    job: ForecastJob, given: ForecastInput, request: ForecastRequest, say: Callable[[str], None]
 ) -> list[UnitSeries]:
     """Every unit with its outlook. Ray starts only for large files, or for several slow fits."""
     with ExitStack() as stack:
@@ -192,7 +192,9 @@ def _outlooks(
         ]
 
 
-def _publish(job: ForecastJob, units: list[UnitSeries], given: Input, limit: Threshold) -> summary.Summary:
+def _publish(
+    job: ForecastJob, units: list[UnitSeries], given: ForecastInput, limit: Threshold
+) -> summary.Summary:
     rows = rul_rows(units, limit, given.extraction.clock, given.source)
     run = {"sensor": given.extraction.sensor, "threshold": limit.value, "direction": limit.direction}
     table, date = job.table_location, job.date or rul_table.today()

@@ -23,7 +23,10 @@ from rulray.scoring.stale import stale_after
 
 
 class _PatientCutter(Cutter):
-    """In a fleet that runs to failure, a log has ended only once its unit has been silent for a while."""
+    """Cuts lives as they were known on an earlier day.
+
+    In a fleet that runs to failure, a log has ended only once its unit has been silent for a while.
+    """
 
     def cut(self, rows: pa.Table) -> Lives:
         lives, clock = super().cut(rows), self.clock
@@ -47,7 +50,10 @@ class PastFleet(Fleet):
 
 
 def as_of(fleet: Fleet, date: dt.date) -> Fleet:
-    """Later events are taken out and not just hidden, since their times affect how the earlier ones are read."""
+    """The fleet as it was known on that day.
+
+    Later events are taken out and not just hidden, since their times affect how the earlier ones are read.
+    """
     night, events, clock = Night(date, fleet.layout.timezone), fleet.events, fleet.imported.clock
     if events is not None and clock.has_dates:
         events = events.filter(pc.less(time_values(events["time"]), night.end(clock)))
@@ -93,7 +99,10 @@ def _gaps_and_columns(
 
 
 def check_dated(fleet: Fleet) -> None:
-    """Cycles have a calendar only if the fleet says on which day each row arrived."""
+    """Refuse a fleet that has no calendar.
+
+    Cycles have a calendar only if the fleet says on which day each row arrived.
+    """
     columns, clock = fleet.imported.columns, fleet.imported.clock
     if clock.has_dates:
         return

@@ -28,7 +28,7 @@ from rulray.fleet.habits import clock_of, with_lives
 from rulray.fleet.inventory import Inventory
 from rulray.fleet.lives import Lives
 from rulray.fleet.manifest import FLEET_FILES, MANIFEST, PART, RECORDS, Manifest
-from rulray.fleet.parts import PartWriter, Written
+from rulray.fleet.parts import PartWriter, WrittenFile
 from rulray.fleet.records import check_units
 from rulray.fleet.rows import IN_SERVICE, Columns
 from rulray.fleet.slips import FALL
@@ -45,7 +45,7 @@ LATE_FAILURE = 2.5  # steps after the last reading
 
 
 @dataclass(frozen=True)
-class Choices:
+class ImportOptions:
     """What the user said about the fleet, beyond the layout of its files."""
 
     settings: tuple[str, ...] = ()
@@ -60,8 +60,8 @@ class Choices:
     meter: str | None = None
 
     @classmethod
-    def taken_from(cls, options: dict[str, Any]) -> Choices:
-        """Its own are removed from the `options`."""
+    def taken_from(cls, options: dict[str, Any]) -> ImportOptions:
+        """The choices among the `options`, from which they are removed."""
         given = {field: options.pop(field.name, None) for field in fields(cls)}
         own: dict[str, Any] = {
             f.name: names_in(x) if f.default == () else x for f, x in given.items() if x is not None
@@ -69,14 +69,14 @@ class Choices:
         return cls(**own)
 
 
-BY_ORDERS = Choices(sensors=(IN_SERVICE,), rul_unit="days", always_running=True)
+BY_ORDERS = ImportOptions(sensors=(IN_SERVICE,), rul_unit="days", always_running=True)
 
 
 def names_in(names: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(listed(names) if isinstance(names, str) else filter(None, map(str.strip, names)))
 
 
-def import_fleet(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
+def import_fleet(source: Fleet, fleet: Location, choices: ImportOptions) -> dict[str, Any]:
     """Returns what was understood. Until its manifest is written, the folder opens as the earlier fleet.
 
     A counter that was given as the time is the meter, if the work orders have dates or it sometimes stands still.
@@ -96,7 +96,7 @@ def import_fleet(source: Fleet, fleet: Location, choices: Choices) -> dict[str, 
         raise error
 
 
-def _import(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
+def _import(source: Fleet, fleet: Location, choices: ImportOptions) -> dict[str, Any]:
     claim_folder(fleet, "a fleet", FLEET_FILES)
     if any(file.location.url.startswith(fleet.url + "/") for file in source.files):
         raise RulrayError(f"{fleet} is also the source of this import. Choose another location.")
@@ -108,7 +108,7 @@ def _import(source: Fleet, fleet: Location, choices: Choices) -> dict[str, Any]:
 
 
 def _store(
-    source: Fleet, fleet: Location, choices: Choices, limits: list[Limit], notes: list[str]
+    source: Fleet, fleet: Location, choices: ImportOptions, limits: list[Limit], notes: list[str]
 ) -> dict[str, Any]:
     inventory = _take_inventory(source)
     kind, texts = inventory.kind(source.name), inventory.text_columns
@@ -200,7 +200,7 @@ def _store(
     return summary
 
 
-def _check_endings(source: Fleet, choices: Choices) -> None:
+def _check_endings(source: Fleet, choices: ImportOptions) -> None:
     others = {
         "--events": source.events is not None,
         "--failure-column": source.layout.failure_column not in (None, NONE),
@@ -211,7 +211,10 @@ def _check_endings(source: Fleet, choices: Choices) -> None:
 
 
 def _take_inventory(source: Fleet) -> Inventory:
-    """Files whose dates or numbers read two ways are read last, in the way that the others showed."""
+    """What all the files hold.
+
+    Files whose dates or numbers read two ways are read last, in the way that the others showed.
+    """
     inventory = Inventory()
     for part in run_each(partial(Inventory.take, source.layout), source.batches):
         inventory.add(part)
@@ -224,7 +227,7 @@ def _take_inventory(source: Fleet) -> Inventory:
     return inventory
 
 
-def _failure_column(layout: Layout, inventory: Inventory, choices: Choices) -> str | None:
+def _failure_column(layout: Layout, inventory: Inventory, choices: ImportOptions) -> str | None:
     if layout.failure_column == NONE:
         return None
     if layout.failure_column:
@@ -234,8 +237,11 @@ def _failure_column(layout: Layout, inventory: Inventory, choices: Choices) -> s
     )
 
 
-def _check_guess(flag: str, parts: list[Written], run_to_failure: bool, used: bool) -> None:
-    """A column that only its name made the failure column must agree with the rest."""
+def _check_guess(flag: str, parts: list[WrittenFile], run_to_failure: bool, used: bool) -> None:
+    """Refuse a failure column that was guessed wrongly.
+
+    A column that only its name made the failure column must agree with the rest.
+    """
     rows, runs, at_ends = np.sum([part.flags for part in parts], axis=0)
     units = sum(len(part.units) for part in parts)
     if run_to_failure and at_ends < units:
@@ -283,14 +289,14 @@ def _directed(fleet: Fleet, limits: list[Limit], columns: Columns, clock: Clock)
 
 
 def _starts(limits: list[Limit], lives: Lives) -> np.ndarray:
-    """[limits, lives]"""
+    """[limits, lives] what each limit's sensor read at the start of each life."""
     return np.array(
         [first_readings(lives.life, values) for values in lives.values([x.sensor for x in limits])]
     )
 
 
 def _summarise(
-    fleet: Fleet, surveyed: Survey, parts: list[Written], left_out: dict[str, str]
+    fleet: Fleet, surveyed: Survey, parts: list[WrittenFile], left_out: dict[str, str]
 ) -> dict[str, Any]:
     manifest, notes = fleet.imported, []
     clock, units = manifest.clock, np.concatenate([part.units for part in parts])

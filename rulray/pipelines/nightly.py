@@ -31,7 +31,7 @@ from rulray.pipelines.lives import check_found
 from rulray.pipelines.publishing import last_night, publish
 from rulray.pipelines.score import Scorer, conclude, for_scoring, panels_of, score
 from rulray.scoring.latest import Scored, score_latest
-from rulray.scoring.night import SETTLE_AFTER, BucketNight, Progress
+from rulray.scoring.night import SETTLE_AFTER, BucketNight, Unsettled
 from rulray.scoring.recent import Recent
 from rulray.scoring.settled import Settled
 from rulray.scoring.state_record import StateFiles, StateRecord
@@ -108,7 +108,7 @@ class BucketStep:
         )
 
     def _keep(
-        self, name: str, old: list[StateFiles], night: BucketNight, progress: Progress, settled: bool
+        self, name: str, old: list[StateFiles], night: BucketNight, progress: Unsettled, settled: bool
     ) -> StateFiles:
         if not self.generation:
             return StateFiles((), ())

@@ -52,7 +52,7 @@ def scratch_folder(work: Place | None) -> Iterator[Location]:
 
 
 def layout_from(options: dict[str, Any]) -> Layout:
-    """From keywords, which must all be flags for reading files."""
+    """The layout that these keywords give. They must all be flags for reading files."""
     check_names(options, [*OPTIONS, "config"])
     config = options.get("config")
     return make_layout({name: options.get(name) for name in OPTIONS}, config and os.fspath(config))

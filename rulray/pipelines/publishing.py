@@ -90,8 +90,9 @@ def last_night(
 
 
 def memory_before(table: Location, date: dt.date, alarm: AlarmRule) -> pa.Table | None:
-    """That of the last night that got as far as listing its changes. Of a night from before there were such lists,
-    the rows stand in, as though it had been the first.
+    """The memory of the last night that got as far as listing its changes.
+
+    Of a night from before there were such lists, the rows stand in, as though it had been the first.
     """
     for before in reversed([night for night in tables.nights(table) if night < date]):
         folder = table / f"date={before}"

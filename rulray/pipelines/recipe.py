@@ -97,7 +97,7 @@ class Recipe:
         self, config: TrainConfig, left_out: Collection[str] = (),
         adapt: Callable[[Scaler, Lives], Scaler] | None = None,
     ) -> Tasks:  # fmt: skip
-        """With no examples yet. Each member holds out a fold of the units."""
+        """A task for each part, with no examples yet. Each member holds out a fold of the units."""
         lives, members = self.survey.lives, with_defaults(config)["members"]
         lives = lives[pd.Index(left_out).get_indexer(lives.unit) < 0]
         where = f"{self.fleet.name}, less the units that are held out," if len(left_out) else self.fleet.name
@@ -138,7 +138,10 @@ class Recipe:
         return tasks
 
     def with_examples(self, name: str, tasks: Tasks) -> Tasks:
-        """One pass over the fleet draws those of all parts, and the lives that show its normal behaviour."""
+        """The tasks with their examples.
+
+        One pass over the fleet draws those of all parts, and the lives that show its normal behaviour.
+        """
         samplers = {part: task.sampler() for part, task in tasks.items()}
         leading, task = max(tasks.items(), key=lambda item: item[1].failures)
         columns = task.tracker.scaler.columns
@@ -157,7 +160,10 @@ class Recipe:
         }
 
     def train(self, name: str, tasks: Tasks, workers: Workers, **notes: Any) -> TrainedModel:
-        """After an interruption, the same call goes on from the last checkpoint."""
+        """Fit and calibrate each part's task, and return the model.
+
+        After an interruption, the same call goes on from the last checkpoint.
+        """
         finished = {}
         with one_thread(), ThreadPoolExecutor(1) as spare_core:
             for index, (part, task) in enumerate(tasks.items()):
@@ -198,7 +204,7 @@ class Recipe:
 
 
 def first(tasks: Tasks) -> Task:
-    """For what all parts share."""
+    """Any one of the tasks, for what all parts share."""
     return next(iter(tasks.values()))
 
 
@@ -215,7 +221,7 @@ def _write_examples(
 
 
 def fit(task: Task, workers: Workers, run: Location, share: float = 1.0) -> Checkpoint:
-    """After this `share` of the training: under Ray Train if Ray is up, and otherwise in this process."""
+    """Train under Ray Train if Ray is up, and otherwise in this process. Returns the checkpoint after this `share`."""
     show, file = _RoundLog(), run / "training.safetensors"
     if connected():
         from rulray.engine import train

@@ -35,7 +35,7 @@ from rulray.pipelines.score import Scorer, for_scoring, score, with_levels
 from rulray.pipelines.spectra import spectra
 from rulray.reports.fleet import BESIDE, FleetReport
 from rulray.reports.measures import Measures
-from rulray.reports.units import Detail, histories
+from rulray.reports.units import HistoryDetail, histories
 from rulray.scoring import table as tables
 from rulray.scoring.health import effects
 from rulray.scoring.latest import Scored, ScoringOptions
@@ -110,7 +110,10 @@ def report(model: TrainedModel, fleet: Fleet, request: ReportRequest = ReportReq
 
 
 def _demand(rows: pd.DataFrame, run: dict[str, Any]) -> list[dict[str, Any]]:
-    """As far as the default plan reaches. There is none from a model that does not know the fleet's lives."""
+    """The demand for spares, as far as the default plan reaches.
+
+    There is none from a model that does not know the fleet's lives.
+    """
     period = float(f"{run['time_scale'] / 2 / PERIODS:.2g}")
     with contextlib.suppress(RulrayError):
         return list(
@@ -128,7 +131,7 @@ def _labels(rows: pd.DataFrame) -> pd.Series:
 
 
 def _tell(
-    model: TrainedModel, wanted: pd.Index, probed: pd.Index, orders: Events, measures: Measures, detail: Detail,
+    model: TrainedModel, wanted: pd.Index, probed: pd.Index, orders: Events, measures: Measures, detail: HistoryDetail,
     lives: Lives,
 ) -> tuple[dict[str, dict[str, Any]], np.ndarray]:  # fmt: skip
     """The histories, and [sensors] how far in all the RUL of `probed` moves when each is put back to its baseline."""
@@ -149,7 +152,7 @@ def _tell(
 
 
 def _alarm(model: TrainedModel, table: Location | None) -> AlarmRule:
-    """That of the table's nights, so that the page raises the same units as they do."""
+    """The alarm rule of the table's nights, so that the page raises the same units as they do."""
     if table and (changes := tables.read_night(table)[1].get("changes")):
         return AlarmRule(changes["horizon"], changes["threshold"])
     return AlarmRule(usual_horizon(model), check_threshold(None))

@@ -33,9 +33,10 @@ log = logging.getLogger(__name__)
 
 
 def retrain(model: TrainedModel, folder: Location, fleet: Fleet, device: str) -> dict[str, Any]:
-    """Every life that is new to the model is judged, by a challenger that was trained without its unit.
+    """Train a challenger, and judge it against the model.
 
-    If those win, the model that takes its place is trained on all units.
+    Every life that is new to the model is judged, by a challenger that was trained without its unit. If those win,
+    the model that takes its place is trained on all units.
     """
     model.check_gives_rul()
     fleet = fleet.or_limits(model.limits)

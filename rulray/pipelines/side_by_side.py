@@ -26,7 +26,7 @@ class TrainingRun:
 
 
 def settings_of(model: TrainedModel) -> TrainConfig:
-    """For training another like it."""
+    """The settings for training another model like this one."""
     return model.settings.changed(cap=model.cap) if is_capped(model) else model.settings
 
 

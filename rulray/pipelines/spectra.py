@@ -27,7 +27,10 @@ MOST_UNITS = 40
 def spectra(
     model: TrainedModel, fleet: Fleet, rows: pd.DataFrame, measures: Measures
 ) -> dict[str, dict[str, Any]]:
-    """By unit, for the first of a RUL table's `rows`. Each gets the channel that its alert names, or else the first."""
+    """Two envelope spectra by unit, for the first few of a RUL table's `rows`.
+
+    Each gets the channel that its alert names, or else the first.
+    """
     channels, layout = listed(model.layout.waveform), fleet.reader(model.columns, model.clock).layout
     rows = rows.drop_duplicates("unit").head(MOST_UNITS).set_index("unit")
     if not channels or rows.empty:

@@ -27,7 +27,7 @@ from rulray.training.folds import check_trainable
 from rulray.training.loop import Training
 from rulray.training.space import Space
 from rulray.training.task import Task
-from rulray.training.trials import RUNGS, Budget, Trial, leaders, trial_table, verdict
+from rulray.training.trials import RUNGS, SearchBudget, Trial, leaders, trial_table, verdict
 
 FRESH_SEEDS = 3
 
@@ -48,7 +48,10 @@ class Trials:
         return self.recipe.work / f"trials/{number}"
 
     def models(self, name: str, params: dict[str, Any], shares: Collection[float]) -> Iterator[TrainedModel]:
-        """After each share of the training. The trees wait for the last, since few trials get so far."""
+        """Yields one trial's model after each share of the training.
+
+        The trees wait for the last, since few trials get so far.
+        """
         recipe, workers = self.recipe, self.workers
         with off_ray():  # a trial that waited for Ray Data while it holds a CPU could wait for ever
             tasks = recipe.prepare(name, self.base.changed(**params))
@@ -78,9 +81,17 @@ class Trials:
 
 
 def tune(
-    fleet: Fleet, config: TrainConfig, ranges: dict[str, Any], budget: Budget, work: Location, device: str
+    fleet: Fleet,
+    config: TrainConfig,
+    ranges: dict[str, Any],
+    budget: SearchBudget,
+    work: Location,
+    device: str,
 ) -> TrainedModel:
-    """`ranges` is the config file's `[search]` table. The model's `training["search"]` says what was found."""
+    """Search, and return the winning model.
+
+    `ranges` is the config file's `[search]` table. The model's `training["search"]` says what was found.
+    """
     with work_folder(work, "tune", fleet.fingerprint, config.identity, ranges, budget) as folder:
         workers, recipe = training_workers(config.workers or 1, device), Recipe.of(fleet, folder)
         lives = recipe.survey.lives

@@ -74,7 +74,7 @@ class Pretraining:
         unfinished.replace(file)
 
     def restore(self, file: Path) -> None:
-        """A checkpoint of another seed or length is ignored."""
+        """Go on from a checkpoint. A checkpoint of another seed or length is ignored."""
         saved = torch.load(file, self.device, weights_only=True)
         if saved["run"] == (self.seed, self.steps):
             self.step = saved["step"]

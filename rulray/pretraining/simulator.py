@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rulray.features.kernel import FILTERS
 from rulray.features.state import EARLY, FASTEST, SLOWEST
-from rulray.models.pretrained.context import MIDDLES, SHARES, Lifeset, count_survivors, typical_life
+from rulray.models.pretrained.context import MIDDLES, SHARES, ReferenceLives, count_survivors, typical_life
 from rulray.models.pretrained.windows import Levels, levels_of
 
 POPULATION = 96  # lives from which a context, or the histories asked about, are drawn
@@ -25,7 +25,7 @@ SHOWN = 4  # censored lives whose sensors the context shows
 
 @dataclass(frozen=True)
 class Population:
-    """[fleets, lives]"""
+    """The simulated lives. Arrays are [fleets, lives]."""
 
     group: Tensor
     luck: Tensor  # standard normal; the greater, the longer the life
@@ -213,7 +213,7 @@ class Fleets:
         x -= 0.25 * self.loadings[:, :1, None, 0]
         return x * (1 + (x / self.linear_range[:, None]).square()).rsqrt().sqrt()
 
-    def context(self, failures: int) -> Lifeset:
+    def context(self, failures: int) -> ReferenceLives:
         """Either lives taken at random, or a fleet as it stands on a day soon after its first failures."""
         lives, order = self.lives(POPULATION), torch.arange(POPULATION)
         units = (failures + self.uniform(0, math.log(POPULATION - failures)).exp()).floor()
@@ -235,7 +235,7 @@ class Fleets:
         shown = span.gather(1, index)[..., None]
         means = self.observe(lives.take(index), MIDDLES * shown, SHARES * shown)
         survivors = count_survivors(span[:, failures:] / typical)
-        return Lifeset(means, shown[..., 0] / typical, failures, typical[:, 0], survivors)
+        return ReferenceLives(means, shown[..., 0] / typical, failures, typical[:, 0], survivors)
 
     def histories(self, count: int, typical: Tensor) -> tuple[Levels, Tensor]:
         """Readings of other lives, each as likely as any other, and the life left at them in typical lives."""

@@ -46,7 +46,10 @@ def array_columns(source: str, names: list[str], layout: Layout) -> list[str]:
 def reduced(
     sheet: Sheet, layout: Layout, stored: list[str] | None = None, chunks: Chunks | None = None
 ) -> Sheet:
-    """With figures in place of its arrays. Those that are `stored` and not in the sheet come from `chunks`."""
+    """The sheet with figures in place of its arrays.
+
+    Those that are `stored` and not in the sheet come from `chunks`.
+    """
     names = array_columns(sheet.source, list(sheet.columns), layout) if stored is None else stored
     columns = {name: column for name, column in sheet.columns.items() if name not in names}
     rest = replace(sheet, columns=columns)
@@ -152,7 +155,7 @@ def _measured(
     rows: np.ndarray,
     faults: np.ndarray,
 ) -> pd.DataFrame:
-    """Also notes the `faults` of these `rows`."""
+    """The figures of some snapshots. Also notes the `faults` of these `rows`."""
     gaps = ~np.isfinite(x).all(1)
     x[gaps] = 0
     faults[rows] = np.select([gaps, vibration.are_clipped(x)], ["empty in part", "clipped"], "")

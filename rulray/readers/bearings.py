@@ -45,14 +45,17 @@ def geometry_of(units: pa.Table | None) -> pd.DataFrame:
 
 
 def remembered(known: pd.DataFrame) -> dict[str, str]:
-    """For `Layout.having_seen`: a value that all units share stands for later ones too."""
+    """The geometry for `Layout.having_seen`: a value that all units share stands for later ones too."""
     return {str(name): repr(float(own.max())) if own.nunique() == 1 else "nan" for name, own in known.items()}
 
 
 def fault_lines(
     layout: Layout, known: pd.DataFrame, units: np.ndarray, shaft: np.ndarray | None
 ) -> dict[str, np.ndarray]:
-    """[rows] in Hz, for each order that the fleet has. The `shaft`'s speed in those rows overrules the facts."""
+    """The frequency [rows] in Hz of each fault whose order the fleet has.
+
+    The `shaft`'s speed in those rows overrules the facts.
+    """
 
     def of(name: str) -> np.ndarray:
         own = known[name].reindex(units).to_numpy(float) if name in known else np.full(len(units), np.nan)

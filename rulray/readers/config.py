@@ -11,7 +11,10 @@ from rulray.readers.layout import OPTIONS, Layout
 
 
 def make_layout(given: Mapping[str, Any], config: str | None = None) -> Layout:
-    """What is `given`, and not None, overrules the file. A list stands for `A,B`, and a table for `A=x,B=y`."""
+    """The layout from flags and a config file.
+
+    What is `given`, and not None, overrules the file. A list stands for `A,B`, and a table for `A=x,B=y`.
+    """
     saved = read_toml(config).get("files", {})
     try:
         if not isinstance(saved, dict):

@@ -48,12 +48,13 @@ CODES |= dict.fromkeys(("failed", "1", "true", "yes"), "failure") | {"installed"
 
 
 def read_events(location: Location, layout: Layout, alone: bool = True) -> pa.Table:
-    """`unit`, `time` (typed as in a log), `failed`, `retired`, and the nullable `component` and `mode`.
+    """A file's work orders: `unit`, `time` (typed as in a log), `failed`, `retired`, and the nullable `component` and
+    `mode`.
 
     An event that is neither `failed` nor `retired` is maintenance. If some failure renewed nothing, there is also
-    `repair`, and if some order only quiets an alert, `acknowledged`.
-    `layout` describes the logs, so its `unit` and `time` count only where this file has them too.
-    `events_shown` tells what the file settled. It may be one of several, and so not `alone`.
+    `repair`, and if some order only quiets an alert, `acknowledged`. `layout` describes the logs, so its `unit` and
+    `time` count only where this file has them too. `events_shown` tells what the file settled. It may be one of
+    several, and so not `alone`.
     """
     telltales = USUAL["event"] | FAILURE | {word(name) for name in pairs(layout.event_columns).values()}
     with layout.remedies():
@@ -98,7 +99,10 @@ def events_from_frame(frame: pd.DataFrame, layout: Layout) -> pa.Table:
 
 
 def events_shown(events: pa.Table) -> dict[str, str]:
-    """For `Layout.having_seen`. Work orders come from another system, which may order dates its own way."""
+    """The order of the events' dates, for `Layout.having_seen`.
+
+    Work orders come from another system, which may order dates its own way.
+    """
     order = (events.schema.metadata or {}).get(b"date_order")
     return {"event date_order": order.decode()} if order else {}
 

@@ -60,7 +60,7 @@ def record_layout(layout: Layout, names: Sequence[str]) -> Layout:
 
 
 def record_roles(sheet: Sheet, layout: Layout) -> tuple[Sheet, Roles]:
-    """Unlike a log, a record must have a column for the unit and one for the time."""
+    """The roles of a record's columns. Unlike a log, a record must have a column for the unit and one for the time."""
     names = list(sheet.columns)
     if not layout.time:
         layout = replace(layout, time=next((name for name in names if word(name) in _RECORD_TIMES), None))
@@ -84,7 +84,7 @@ def _sheet(source: Location | pd.DataFrame, layout: Layout, what: str, telltales
 
 
 def read_alarms(source: Location | pd.DataFrame, layout: Layout) -> pa.Table:
-    """`unit`, `time` (typed as in a log) and `code` (string, never null), in the file's order."""
+    """The alarms: `unit`, `time` (typed as in a log) and `code` (string, never null), in the file's order."""
     with layout.remedies():
         sheet = _sheet(source, layout, "alarms", ALARM_CODES)
         layout = record_layout(layout, list(sheet.columns))

@@ -19,7 +19,7 @@ SOURCE = "frame"
 
 
 def frame_sheet(frame: pd.DataFrame, layout: Layout) -> Sheet:
-    """Named index levels count as columns, and so does an index of timestamps."""
+    """The frame as a Sheet. Named index levels count as columns, and so does an index of timestamps."""
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame):

@@ -45,7 +45,10 @@ def find_header(rows: Sequence[Sequence[str]], words: Collection[str]) -> int | 
 
 
 def name_columns(source: str, header: Sequence[str], columns: Sequence[pa.Array]) -> dict[str, pa.Array]:
-    """A column with no name is dropped if it is empty or only numbers the rows, as pandas' index does."""
+    """The columns by their names.
+
+    A column with no name is dropped if it is empty or only numbers the rows, as pandas' index does.
+    """
     named = []
     for index, (name, column) in enumerate(zip(header, columns)):
         if name.strip():
@@ -68,7 +71,10 @@ def no_header(source: str) -> RulrayError:
 
 
 def _drop_repeated_headers(sheet: Sheet, anchor: str) -> Sheet:
-    """Where files were joined. Columns that change their order there would be misread."""
+    """The sheet without the headers that stand where files were joined.
+
+    Columns that change their order there would be misread.
+    """
     column = sheet.columns[anchor]
     if not is_text(column) or not (again := pc.equal(column, anchor)).true_count:
         return sheet
@@ -80,7 +86,7 @@ def _drop_repeated_headers(sheet: Sheet, anchor: str) -> Sheet:
 
 
 def drop_non_data_rows(sheet: Sheet, anchor: str) -> Sheet:
-    """Without repeated headers, units of measure, totals and footers: rows with no digit under `anchor`."""
+    """The sheet without repeated headers, units of measure, totals and footers: rows with no digit under `anchor`."""
     sheet = _drop_last_row(_drop_repeated_headers(sheet, anchor))
     column = sheet.columns[anchor]
     if not is_text(column) and not column.null_count:
@@ -113,7 +119,10 @@ def drop_non_unit_rows(sheet: Sheet, unit: str) -> Sheet:
 
 
 def _drop_last_row(sheet: Sheet) -> Sheet:
-    """A closing row of sums may have summed the times too, and a closing remark may hold a date."""
+    """The sheet without a closing row that is no data.
+
+    A closing row of sums may have summed the times too, and a closing remark may hold a date.
+    """
     labels, *others = sheet.columns.values()
     if not is_text(labels) or len(labels) < 2:
         return sheet

@@ -26,7 +26,7 @@ _TIMELIKE = re.compile(r"time|date|hour|cycle|second|minute|elapsed|^age|odomete
 
 
 @dataclass(frozen=True)
-class Keyed:
+class KeyedSheet:
     sheet: Sheet  # without the rows that hold no data
     roles: Roles
     unit: pa.Array
@@ -64,7 +64,10 @@ def rising_times(sheet: Sheet) -> list[str]:
 
 
 def _with_date(sheet: Sheet, layout: Layout) -> Sheet:
-    """Columns for the year and the month, and perhaps the day and the hour, become one for the time."""
+    """The sheet with one column for a date that is spread over several.
+
+    Columns for the year and the month, and perhaps the day and the hour, become one for the time.
+    """
     parts = list(itertools.takewhile(bool, (find(sheet.columns, part) or "" for part in CALENDAR)))
     if len(parts) < 2 or layout.time or any(word(name) in TIMES for name in sheet.columns):
         return sheet
@@ -117,7 +120,10 @@ def _may_be_time(column: pa.Array) -> bool:
 
 
 def _calendar_time(sheet: Sheet, roles: Roles, layout: Layout, folders: dict[str, str]) -> Roles:
-    """A time of day needs a date. Beside full timestamps, a `time` that starts again is the time in a step."""
+    """The roles, with a date added to the time or in place of it.
+
+    A time of day needs a date. Beside full timestamps, a `time` that starts again is the time in a step.
+    """
     name = roles.time[0]
     column = sheet.columns[name]
     beside = [other for other in sheet.columns if other != name and word(other) in STAMPS | {"date"}]
@@ -140,7 +146,7 @@ def _repeats(sheet: Sheet, roles: Roles, name: str) -> int:
     return len(sheet.rows) - len(pa.table(keys).group_by(list(keys), use_threads=False).aggregate([]))
 
 
-def read_keys(sheet: Sheet, roles: Roles, layout: Layout) -> Keyed:
+def read_keys(sheet: Sheet, roles: Roles, layout: Layout) -> KeyedSheet:
     sheet = drop_non_data_rows(sheet, roles.time[0] if roles.time else list(sheet.columns)[-1])
     if roles.tag and is_text(tags := sheet.columns[roles.tag]):
         # A logger's remarks on itself, such as `$RT_COUNT$`, which need not even have a time.
@@ -162,11 +168,14 @@ def read_keys(sheet: Sheet, roles: Roles, layout: Layout) -> Keyed:
     time = read_times(sheet, roles.time, layout, series) if roles.time else _row_numbers(series)
     if roles.tag and pa.types.is_timestamp(time.type):
         time = _by_scan(time, unit, series[1])
-    return Keyed(sheet, roles, unit, time, by_file_name=not (roles.unit or named))
+    return KeyedSheet(sheet, roles, unit, time, by_file_name=not (roles.unit or named))
 
 
 def _by_scan(time: pa.Array, unit: pa.Array, tag: pa.Array) -> pa.Array:
-    """A logger that stamps each tag as it comes spreads one reading over a moment. All get the first's time."""
+    """The times with each scan of the tags brought together.
+
+    A logger that stamps each tag as it comes spreads one reading over a moment. All get the first's time.
+    """
     stamps = time.cast(pa.int64()).to_numpy()
     units, tags = (c.dictionary_encode(null_encoding="encode").indices.to_numpy() for c in (unit, tag))
     order = np.lexsort((stamps, tags, units))
@@ -193,7 +202,10 @@ def _row_numbers(series: list[pa.Array]) -> pa.Array:
 
 
 def _drop_keyless(sheet: Sheet, lacking: dict[str, np.ndarray]) -> Sheet:
-    """A row with no unit or no time may go only if it holds no data."""
+    """The sheet without rows that lack a unit or a time.
+
+    A row with no unit or no time may go only if it holds no data.
+    """
     filled = np.zeros(len(sheet.rows), bool)
     for name, column in sheet.columns.items():
         if name not in lacking:

@@ -112,7 +112,7 @@ class Layout:
         return [*listed(self.waveform), *listed(self.curve)]
 
     def having_seen(self, shown: Mapping[str, str]) -> Layout:
-        """With what one more file showed."""
+        """This layout with what one more file showed."""
         settled = settle(self.settled, shown)
         return self if settled == self.settled else replace(self, settled=settled)
 
@@ -126,7 +126,10 @@ class Layout:
 
     @contextlib.contextmanager
     def remedies(self) -> Iterator[None]:
-        """A command that inherits its layout has no flags for reading, so its errors must name none."""
+        """A block whose errors suggest only what the user can do.
+
+        A command that inherits its layout has no flags for reading, so its errors must name none.
+        """
         try:
             yield
         except RulrayError as error:
@@ -142,7 +145,10 @@ OPTIONS = tuple(each.name for each in fields(Layout) if each.name not in ("settl
 
 
 def settle(earlier: Mapping[str, str], shown: Mapping[str, str]) -> dict[str, str]:
-    """The earliest file decides, but files that disagree on dates or decimals settle nothing."""
+    """What is known of the files after one more.
+
+    The earliest file decides, but files that disagree on dates or decimals settle nothing.
+    """
     disputed = [
         n for n in ("date_order", "decimal") if n in earlier and n in shown and earlier[n] != shown[n]
     ]
@@ -150,12 +156,12 @@ def settle(earlier: Mapping[str, str], shown: Mapping[str, str]) -> dict[str, st
 
 
 def listed(text: str | None) -> list[str]:
-    """From `A,B`."""
+    """The items of `A,B`."""
     return [item.strip() for item in (text or "").split(",") if item.strip()]
 
 
 def pairs(text: str | None) -> dict[str, str]:
-    """From `A=x,B=y`, with the keys in lower case. `time=DATE,TIME` is one pair."""
+    """The pairs of `A=x,B=y`, with the keys in lower case. `time=DATE,TIME` is one pair."""
     split = (
         item.partition("=")
         for item in re.findall(r"(?i)\s*time\s*=[^,]*,[^,=]+(?=,|$)|[^,]*[^,\s][^,]*", text or "")

@@ -48,10 +48,11 @@ _TIME_AGAIN = re.compile(r"(unix|epoch)?(time|timestamp)(ms|us|ns)|(unix|epoch)(
 
 @dataclass(frozen=True)
 class Log:
-    """`unit` (string), `time` (float64, or timestamp[us], naive or UTC), then float64 and string columns.
+    """A file's readings: `unit` (string), `time` (float64, or timestamp[us], naive or UTC), then float64 and string
+    columns.
 
-    Where time is a number and the file has a `date` too, that is `_day` (date32). The layout's failure column
-    is also `_ends_life`: 1, 0 or DOWN. Rows are neither sorted nor deduplicated. A missing reading is null or NaN.
+    Where time is a number and the file has a `date` too, that is `_day` (date32). The layout's failure column is also
+    `_ends_life`: 1, 0 or DOWN. Rows are neither sorted nor deduplicated. A missing reading is null or NaN.
     """
 
     table: pa.Table
@@ -68,8 +69,9 @@ def read_log(
     categories: Sequence[str] = (),
     row_groups: Sequence[int] | None = None,
 ) -> Log:
-    """With `numbers`, only those and the `categories` that the file has, spelled as asked; else every column.
+    """Read a file of readings.
 
+    With `numbers`, only those and the `categories` that the file has, spelled as asked; else every column.
     `row_groups` chooses part of a Parquet file.
     """
     with layout.remedies():
@@ -192,7 +194,10 @@ def sheet_log(
 
 
 def _without_mistyped(sheet: Sheet, table: pa.Table, name: str) -> pa.Table:
-    """By the dates, one count leaps far beyond the next two, which go on from where the unit was."""
+    """The table without rows whose count was mistyped.
+
+    By the dates, one count leaps far beyond the next two, which go on from where the unit was.
+    """
     unit, time = (
         table["unit"].combine_chunks().dictionary_encode().indices.to_numpy(),
         table["time"].to_numpy(),
@@ -288,5 +293,5 @@ def _long_parts(sheet: Sheet, pivot: Pivot, others: list[str]) -> Iterator[tuple
 
 
 def _free_name(name: str) -> str:
-    """A further column named like one of the table's own gets another name."""
+    """A name that no other column has. A further column named like one of the table's own gets another name."""
     return f"{name}_column" if name.casefold() in ("unit", "time", DAY) else name

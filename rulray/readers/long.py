@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.errors import RulrayError
-from rulray.readers.keys import Keyed
+from rulray.readers.keys import KeyedSheet
 from rulray.readers.numbers import as_names
 from rulray.readers.roles import UNITS, word
 from rulray.readers.sheet import Sheet, check_width, first, flags, is_text
@@ -22,7 +22,7 @@ MEASURES = {"unit", "units", "uom", "unitofmeasure", "unitofmeasurement", "engun
 class Pivot:
     """A wide row for each unit and time, and one more for each repeat of a tag there."""
 
-    def __init__(self, keyed: Keyed, tag: str, value: str) -> None:
+    def __init__(self, keyed: KeyedSheet, tag: str, value: str) -> None:
         sheet = self._sheet = keyed.sheet
         self._value = value
         others = [name for name in sheet.columns if name not in keyed.roles.columns]
@@ -85,8 +85,11 @@ class Pivot:
         return replace(self._sheet, columns={name: wide}, rows=self._sheet.rows[self.starts])
 
 
-def _refuse_measures(keyed: Keyed, units: np.ndarray, tags: np.ndarray) -> None:
-    """In a historian's export, `unit` is often the unit of measure: one for each tag."""
+def _refuse_measures(keyed: KeyedSheet, units: np.ndarray, tags: np.ndarray) -> None:
+    """Refuse a unit column that holds units of measure.
+
+    In a historian's export, `unit` is often the unit of measure: one for each tag.
+    """
     sheet, name = keyed.sheet, keyed.roles.unit
     others = [other for other in sheet.columns if other != name and word(other) in UNITS]
     if name is None or word(name) != "unit" or not others or not units.any():

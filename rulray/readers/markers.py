@@ -15,7 +15,10 @@ Marker = tuple[str, float, str]  # column, value and unit; the unit is empty whe
 
 
 def count_markers(table: pa.Table, as_written: dict[str, pa.Array]) -> Counter[Marker]:
-    """`as_written` holds the columns of a log's `table` that lost some, as they were before."""
+    """How often each marker stood in each unit's column.
+
+    `as_written` holds the columns of a log's `table` that lost some, as they were before.
+    """
     counts: Counter[Marker] = Counter()
     for name, values in as_written.items():
         numbers = values.to_numpy(zero_copy_only=False)
@@ -28,7 +31,7 @@ def count_markers(table: pa.Table, as_written: dict[str, pa.Array]) -> Counter[M
 
 
 def bounded(counts: Counter[Marker]) -> Counter[Marker]:
-    """By unit while that is a short list, and else only by column."""
+    """The counts by unit while that is a short list, and else only by column."""
     if len(counts) <= MOST_COUNTS and all(unit for _, _, unit in counts):
         return counts
     totals: Counter[Marker] = Counter()

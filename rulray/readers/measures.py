@@ -56,5 +56,5 @@ def on_one_scale(sheet: Sheet, name: str, values: pa.Array, measures: pa.Array, 
 
 
 def _times(values: pa.Array, factors: list[float], codes: np.ndarray) -> pa.Array:
-    """The code after the last factor's leaves a value as it is."""
+    """The values, each times its measure's factor. The code after the last factor's leaves a value as it is."""
     return pa.array(values.to_numpy(zero_copy_only=False) * np.array([*factors, 1])[codes], from_pandas=True)

@@ -214,7 +214,10 @@ def as_units(sheet: Sheet, name: str) -> pa.Array:
 
 
 def unit_names(names: pa.Array) -> pa.Array:
-    """Names that look alike are alike: an accent may be a character of its own, and a space may not break."""
+    """A column as names of units.
+
+    Names that look alike are alike: an accent may be a character of its own, and a space may not break.
+    """
     letters = names.buffers()[2]
     if not letters or np.frombuffer(letters, np.uint8).max(initial=0) < 128:
         return names

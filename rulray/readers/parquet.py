@@ -22,7 +22,7 @@ VALUES_AT_ONCE = 1 << 21
 
 
 def is_parquet(location: Location) -> bool:
-    """By the suffix where that tells, else by the first bytes."""
+    """Whether it is a Parquet file: by the suffix where that tells, else by the first bytes."""
     if location.suffix in (*SUFFIXES, *NOT_PARQUET):
         return location.suffix in SUFFIXES
     with location.open() as file:

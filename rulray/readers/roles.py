@@ -66,7 +66,10 @@ def header_words(layout: Layout) -> set[str]:
 
 
 def find_roles(source: str, names: Sequence[str], layout: Layout, folders: Collection[str] = ()) -> Roles:
-    """`folders` are the partitions above the file. `time` is empty if no name tells."""
+    """The roles that these column names show.
+
+    `folders` are the partitions above the file. `time` is empty if no name tells.
+    """
     time = _time_columns(source, names, layout, folders)
     date = find([name for name in names if name not in time], "date") if len(time) == 1 else None
     tag, value = _long_columns(source, [*names, *folders], layout)
@@ -86,7 +89,7 @@ def usual(source: str, names: Sequence[str], words: Collection[str], role: str) 
 def unit_column(
     source: str, names: Sequence[str], layout: Layout, folders: Collection[str] = ()
 ) -> str | None:
-    """None if the path names the unit."""
+    """The column that holds the unit, or None if the path names it."""
     for wanted in (layout.unit, "unit"):
         if wanted == "unit" and layout.unit_pattern and not layout.time_kind:
             return None

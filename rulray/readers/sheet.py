@@ -24,7 +24,10 @@ class TwoWaysError(RulrayError):
 
 @dataclass
 class Sheet:
-    """Text columns are trimmed pa.string(), with null for an empty cell."""
+    """Named columns, with the rows' numbers in their file.
+
+    Text columns are trimmed pa.string(), with null for an empty cell.
+    """
 
     source: str  # the file, for messages
     columns: dict[str, pa.Array]

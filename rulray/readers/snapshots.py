@@ -41,7 +41,7 @@ class Snapshot:
 
 
 def is_snapshot(location: Location, layout: Layout) -> bool:
-    """Otherwise it is a table, whose rows hold arrays or their figures."""
+    """Whether the file is one snapshot. Otherwise it is a table, whose rows hold arrays or their figures."""
     if not layout.arrays or location.suffix in (*JSON, ".xlsx"):
         return False
     if location.suffix in (".csv", ".txt", ".tsv", ".wav", ".npy", ".mat") or not is_parquet(location):
@@ -167,7 +167,7 @@ def _wanted(names: Sequence[str], layout: Layout) -> dict[str, str]:
 
 
 def _names(count: int, layout: Layout) -> list[str]:
-    """Of so many columns with no header; none if the file is of something else."""
+    """The names of so many columns with no header; none if the file is of something else."""
     names = listed(layout.columns) or layout.arrays
     if not layout.columns and len(names) != count:
         raise RulrayError(
@@ -187,7 +187,7 @@ def _of_matrix(values: np.ndarray, layout: Layout) -> dict[str, np.ndarray]:
 
 
 def _wav(content: bytes, layout: Layout) -> Snapshot:
-    """Whole numbers become shares of full scale."""
+    """The channels of a WAV file. Whole numbers become shares of full scale."""
     from scipy.io import wavfile
 
     with warnings.catch_warnings(action="ignore"):  # of a recorder's own chunks
@@ -245,13 +245,16 @@ def _parquet(content: bytes, layout: Layout) -> Snapshot:
 
 
 def _has_begun(cells: list[str], header: list[str] | None) -> bool:
-    """Below a header any number is data. A title may hold one too, but seldom as its last cell."""
+    """Whether this line is the first of the numbers.
+
+    Below a header any number is data. A title may hold one too, but seldom as its last cell.
+    """
     filled = [cell for cell in cells if cell]
     return any(re.fullmatch(_NUMBER, cell, re.I) for cell in (filled if header else filled[-1:]))
 
 
 def _text(content: bytes, layout: Layout) -> Snapshot:
-    """The numbers begin below any titles, header and row of measures."""
+    """The channels of a text file. The numbers begin below any titles, header and row of measures."""
     if layout.encoding or not content[:HEAD].isascii() or b"\0" in content[:HEAD]:
         content = (
             content.decode(layout.encoding or encoding_of(content[:HEAD]))

@@ -44,12 +44,15 @@ def find_files(source: str) -> list[File]:
 
 
 def _in_counting_order(name: str) -> list[str | int]:
-    """So that `export_9` comes before `export_10`."""
+    """A sort key by which `export_9` comes before `export_10`."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
 def _refuse_tables(folder: Location, listed: list[File], found: list[File]) -> None:
-    """A table format keeps removed and rewritten files beside the live ones, and only its log tells which."""
+    """Refuse a Delta, Iceberg or similar table.
+
+    A table format keeps removed and rewritten files beside the live ones, and only its log tells which.
+    """
     urls = [file.location.url for file in listed]
     while "=" in folder.name or folder.name == "data":  # a part of a table
         folder = folder.parent

@@ -36,7 +36,7 @@ def empty(source: object) -> RulrayError:
 
 
 def text_blocks(location: Location, encoding: str | None) -> Iterator[str]:
-    """About BLOCK characters at a time, with every line ending as a newline."""
+    """The file's text, about BLOCK characters at a time, with every line ending as a newline."""
     with _unpacked(location) as file:
         head = file.read(BLOCK)
         if not head.strip():

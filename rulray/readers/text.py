@@ -34,9 +34,10 @@ def parse_text(
     names: list[str] | None = None,
     early: EarlyNumbers | None = None,
 ) -> Sheet:
-    """`words` mark the header. With `names`, the file has those columns and need not have a header.
+    """The sheet in delimited text.
 
-    In a file of several blocks, the columns that `early` names become numbers as each block is read.
+    `words` mark the header. With `names`, the file has those columns and need not have a header. In a file of several
+    blocks, the columns that `early` names become numbers as each block is read.
     """
     text = next(blocks, "")
     if not text.strip():
@@ -111,7 +112,7 @@ def _find_table(
 
 
 def _rows_only(body: str, separator: str, header: list[str]) -> str:
-    """With empty lines in place of those that are no rows, so that the rest keep their numbers."""
+    """The text with empty lines in place of those that are no rows, so that the rest keep their numbers."""
     body = NOT_A_ROW.sub("\n", "\n" + body)
     if not header[0].strip():
         # A table drawn with bars has a bar on every row. An unnamed first column leaves room for `#remarks`.
@@ -126,7 +127,7 @@ def _data_start(head: list[list[str]]) -> int:
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
-    """Line by line, so that a stray quote in a title cannot swallow the header."""
+    """The cells of each line. Line by line, so that a stray quote in a title cannot swallow the header."""
     if separator == SPACES:
         lines = [line.strip().replace("\t", " ") for line in lines]
     return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]

@@ -32,7 +32,10 @@ OPC_GOOD = ",".join(map(str, range(192, 220)))
 
 
 def without_markers(sheet: Sheet, name: str, values: pa.Array, layout: Layout) -> pa.Array:
-    """A usual marker counts only if no reading comes near it: a speed may well pass through 9999."""
+    """The values with markers such as -9999 as missing.
+
+    A usual marker counts only if no reading comes near it: a speed may well pass through 9999.
+    """
     given = listed(layout.missing)
     if given == [NONE]:
         return values

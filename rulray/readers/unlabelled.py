@@ -21,9 +21,10 @@ class RepeatedTimeError(RulrayError):
 
 
 def separate_units(sheet: Sheet, table: pa.Table, layout: Layout, roles: Roles) -> pa.Table:
-    """Where a counter starts again, a new unit does, if the layout has settled that files are joined units.
+    """Tell the units in a file that names none.
 
-    Otherwise the rows stay one unit, for which a new life starts there.
+    Where a counter starts again, a new unit does, if the layout has settled that files are joined units. Otherwise
+    the rows stay one unit, for which a new life starts there.
     """
     if len(table) < 2:
         return table
@@ -79,7 +80,10 @@ def _sent_again(table: pa.Table) -> bool:
 
 
 def _check_one_unit(sheet: Sheet, table: pa.Table, roles: Roles) -> None:
-    """Different readings at one time suggest a unit column that was not recognised, or the wrong time column."""
+    """Refuse a file that seems to hold several units.
+
+    Different readings at one time suggest a unit column that was not recognised, or the wrong time column.
+    """
     if len(disputed := _disputed_times(table)):
         time, others = disputed[0].as_py(), [name for name in rising_times(sheet) if name not in roles.time]
         other_time = (
@@ -93,7 +97,10 @@ def _check_one_unit(sheet: Sheet, table: pa.Table, roles: Roles) -> None:
 
 
 def repeated_time_remedy(time: object, share: float) -> str:
-    """`share` is that of all times that are disputed. Clocks go back in the small hours of a weekend."""
+    """What to tell the user to do about two rows for one time.
+
+    `share` is that of all times that are disputed. Clocks go back in the small hours of a weekend.
+    """
     if share > 0.5 and not isinstance(time, dt.datetime):
         return "If each cycle has many rows, say how they make one reading, as in --reduce max."
     if isinstance(time, dt.datetime) and not time.tzinfo and time.weekday() >= 5 and time.hour in (1, 2, 3):

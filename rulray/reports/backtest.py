@@ -11,7 +11,7 @@ SAID = ("date", "life_left", "risk", "rul", "rul_low", "rul_high", "cap")
 
 
 def backtest_page(title: str, result: dict[str, Any]) -> bytes:
-    """What was said goes in as rows without names, which keeps the page under 10 MB."""
+    """The page as HTML. What was said goes in as rows without names, which keeps the page under 10 MB."""
     failures = [
         failure | {"said": [[said[name] for name in SAID] for said in failure["said"]]}
         for failure in result.get("each_failure", ())

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rulray.decisions.outlook import Outlook
+from rulray.decisions.survival_curves import SurvivalCurves
 from rulray.decisions.track_record import AlarmRule
 from rulray.fleet.clock import DAY, Night, time_values
 from rulray.models.basis import BASES
@@ -20,7 +20,7 @@ from rulray.models.judge import are_rare, replacements
 from rulray.models.model import TrainedModel
 from rulray.reports.measures import Measures
 from rulray.reports.page import packed, render, rounded, size_of, whole
-from rulray.reports.units import SMALLEST, Detail
+from rulray.reports.units import SMALLEST, HistoryDetail
 from rulray.scoring.scales import time_scale, typical_life
 from rulray.scoring.usage import DATES, USE, Usage
 
@@ -63,17 +63,19 @@ class FleetReport:
         return rows, units, size
 
     @cached_property
-    def told(self) -> tuple[pd.DataFrame, Detail]:
+    def told(self) -> tuple[pd.DataFrame, HistoryDetail]:
         """The rows that get a history, and in what detail."""
         rows, _, size = self.listed
         room = PAGE_BYTES - size
         rows = rows[rows.wanted | (np.arange(len(rows)) < room // SMALLEST)]
-        return rows, Detail.within(min(room, max(USUAL_BYTES, 1.15 * SMALLEST * len(rows))) / len(rows))
+        return rows, HistoryDetail.within(
+            min(room, max(USUAL_BYTES, 1.15 * SMALLEST * len(rows))) / len(rows)
+        )
 
     def page(
         self, histories: dict[str, dict[str, Any]], changes: tuple[dt.date, pd.DataFrame] | None, **facts: Any
     ) -> bytes:
-        """`changes` are those since an earlier night. `facts` join the page's data."""
+        """The report as HTML. `changes` are those since an earlier night. `facts` join the page's data."""
         model, rows, told, factor = self.model, self.rows, self.told[0], self.measures.factor
         running, reach = rows[rows.stopped_by.isna()], time_scale(model)
         if model.gives_rul:
@@ -133,14 +135,14 @@ class FleetReport:
         return [count, *rounded([risk.nlargest(count).sum(), risk.sum()])]
 
     def _places(self, rows: pd.DataFrame) -> np.ndarray:
-        """In the list; -1 for a row that is not there."""
+        """Each row's place in the list; -1 for one that is not there."""
         return np.asarray(pd.Index(self.listed[0].label).get_indexer(rows.label))
 
     def _seen(self, rows: pd.DataFrame) -> np.ndarray:
         return self.measures.ticks(time_values(pa.chunked_array([pa.array(rows.time)])).to_numpy())
 
     def _days(self, dates: pd.Series) -> np.ndarray:
-        """From the night."""
+        """The days from the night to each date."""
         return np.asarray((pd.to_datetime(dates) - pd.Timestamp(self.night)).dt.days, float)
 
     def _units(self, rows: pd.DataFrame) -> dict[str, Any]:
@@ -187,11 +189,11 @@ class FleetReport:
             "reason": rows.alert_reason.astype("str").str[:200].fillna(""),
         }
         if self.model.gives_rul:
-            outlook = Outlook.of(rows)
-            ahead = outlook.times[:, 1:-1]
+            curves = SurvivalCurves.of(rows)
+            ahead = curves.times[:, 1:-1]
             if "mode_probability" in rows:
                 shown["modeChance"] = whole(1000 * rows.mode_probability)
-            shown["last"] = whole(1000 * outlook.chances[:, -1])
+            shown["last"] = whole(1000 * curves.chances[:, -1])
             if self.has_calendar:
                 week, today = rows[list(USE)].to_numpy(float), seen * self.measures.tick // DAY
                 half_step = np.full(len(rows), self.model.clock.units_per_step / 2)
@@ -215,7 +217,10 @@ class FleetReport:
 
 
 def _thousandths(risks: pd.Series) -> list[int | None]:
-    """Rounded down, so that the page's own rounding gives the percent that the true risk has."""
+    """Risks as whole thousandths.
+
+    Rounded down, so that the page's own rounding gives the percent that the true risk has.
+    """
     return whole(np.floor(1000 * risks.to_numpy(float)))
 
 

@@ -80,7 +80,10 @@ def inspection_page(name: str, found: Inspection) -> bytes:
 
 
 def _all_faults(found: Inspection) -> pd.DataFrame:
-    """With the markers that import met, and the units that fell silent before the others. The worst first."""
+    """The faults, with the markers that import met and the units that fell silent before the others.
+
+    The worst first.
+    """
     clock, seen = found.manifest.clock, found.running
     markers = pd.DataFrame(list(found.manifest.markers), columns=["sensor", "value", "unit", "count"])
     late = seen[clock.has_dates & (found.survey.lives.stop.max() - seen > stale_after(clock) * DAY)]
@@ -96,7 +99,7 @@ def _all_faults(found: Inspection) -> pd.DataFrame:
 
 
 def _readings(lives: pd.DataFrame) -> pd.Series:
-    """By unit. The lives of each of its parts cover them all."""
+    """The number of readings by unit. The lives of each of its parts cover them all."""
     return lives.groupby(["unit", "component"]).readings.sum().groupby("unit").max()
 
 

@@ -24,7 +24,10 @@ class Measures:
 
     @classmethod
     def of(cls, clock: Clock, layout: Layout, life: float) -> Measures:
-        """`life` is a typical one, in the unit of RUL. Nobody counts in steps of 15 minutes, or of 2000."""
+        """The measures that suit this fleet.
+
+        `life` is a typical one, in the unit of RUL. Nobody counts in steps of 15 minutes, or of 2000.
+        """
         if not clock.has_dates:
             counter = f"units of {layout.time}" if layout.time not in (None, ROW, "time") else "time units"
             tick = 1 if clock.step % 1 == 0 else 10.0 ** (math.floor(math.log10(clock.step)) - 2)
@@ -46,7 +49,7 @@ class Measures:
 
     @property
     def shown(self) -> dict[str, object]:
-        """For time.js, which counts timestamps in milliseconds."""
+        """The measures for time.js, which counts timestamps in milliseconds."""
         dated = self.clock.has_dates
         return {
             "unit": self.name,
@@ -57,7 +60,7 @@ class Measures:
 
 
 def conditions_of(scaler: Scaler, lives: Lives) -> np.ndarray:
-    """[readings]"""
+    """[readings] the operating condition of each."""
     return scaler.conditions.assign(scaler.conditions.points(lives.values(scaler.columns.settings)))
 
 

@@ -54,9 +54,10 @@ def size_of(data: Any) -> int:
 
 
 def render(script: str, title: str, data: dict[str, Any], uses: Sequence[str] = ()) -> bytes:
-    """`script` names the file in assets/ that draws `data`, and `uses` others that it needs.
+    """A page as one HTML file.
 
-    Users' text reaches the page only as JSON.
+    `script` names the file in assets/ that draws `data`, and `uses` others that it needs. Users' text reaches the
+    page only as JSON.
     """
     assets = files("rulray.reports") / "assets"
     environment = jinja2.Environment(autoescape=True)

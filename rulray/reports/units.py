@@ -27,7 +27,7 @@ FEWEST_SERIES = 4  # three sensors, and what was expected of the first
 
 
 @dataclass(frozen=True)
-class Detail:
+class HistoryDetail:
     """How much of each history a page has room for."""
 
     points: int
@@ -35,7 +35,7 @@ class Detail:
     finely: bool  # with a digit more, and for every sensor what was expected and how far it lay from that
 
     @classmethod
-    def within(cls, size: float) -> Detail:
+    def within(cls, size: float) -> HistoryDetail:
         sensors = 3 if size < 8_000 else 6 if size < 20_000 else 10
         points = (size - FIXED_BYTES) // (
             POINT_BYTES + SERIES_BYTES * (2.5 * sensors if sensors > 3 else FEWEST_SERIES)
@@ -47,7 +47,7 @@ SMALLEST = FIXED_BYTES + FEWEST_POINTS * (POINT_BYTES + FEWEST_SERIES * SERIES_B
 
 
 def whole_units(lives: Lives, readings: int) -> Iterator[Lives]:
-    """About `readings` at a time."""
+    """Batches of whole units, of about so many `readings` each."""
     firsts = np.flatnonzero(np.append(True, lives.current[:-1]))[: len(lives)]
     starts = firsts[np.unique(lives.offsets[firsts] // readings, return_index=True)[1]]
     for start, stop in zip(starts, [*starts[1:], len(lives)]):
@@ -55,9 +55,12 @@ def whole_units(lives: Lives, readings: int) -> Iterator[Lives]:
 
 
 def histories(
-    model: TrainedModel, lives: Lives, orders: Events, measures: Measures, detail: Detail
+    model: TrainedModel, lives: Lives, orders: Events, measures: Measures, detail: HistoryDetail
 ) -> dict[str, dict[str, Any]]:
-    """By unit. `lives` are all the lives of those units, and `orders` the work orders on the same clock."""
+    """Each unit's history for the page.
+
+    `lives` are all the lives of those units, and `orders` the work orders on the same clock.
+    """
 
     def tell(batch: Lives) -> dict[str, dict[str, Any]]:
         told = {}
@@ -97,9 +100,12 @@ def _events(lives: Lives, orders: Events) -> dict[str, list[tuple[float, str]]]:
 
 
 class _Charts:
-    """Health and blame are those of each unit's latest life, worked out just as for the RUL table."""
+    """The charts' data for a batch of units.
 
-    def __init__(self, model: TrainedModel, lives: Lives, measures: Measures, detail: Detail) -> None:
+    Health and blame are those of each unit's latest life, worked out just as for the RUL table.
+    """
+
+    def __init__(self, model: TrainedModel, lives: Lives, measures: Measures, detail: HistoryDetail) -> None:
         self.model, self.lives, self.measures, self.detail = model, lives, measures, detail
         self.latest = np.flatnonzero(np.append(lives.unit[1:] != lives.unit[:-1], True))
         ends = lives.select(self.latest)
@@ -135,7 +141,10 @@ class _Charts:
         return told
 
     def _readings(self) -> np.ndarray:
-        """Evenly spread over each life, with its first and last. A unit's latest life gets most of them."""
+        """The readings to draw: evenly spread over each life, with its first and last.
+
+        A unit's latest life gets most of them.
+        """
         lives, points = self.lives, self.detail.points
         earlier = np.diff(self.latest, prepend=-1) - 1
         for_latest = np.minimum(

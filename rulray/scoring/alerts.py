@@ -24,7 +24,7 @@ NAMED = 3  # sensors
 def alert_columns(
     model: TrainedModel, alerts: Alerts, running: np.ndarray, faults: list[str | None] | None
 ) -> dict[str, Any]:
-    """Only a unit that is `running` [histories] has an alert."""
+    """The table's columns on alerts. Only a unit that is `running` [histories] has an alert."""
     alert = alerts.raised.any(1) & running
     rows, names = np.flatnonzero(alert), pa.array(model.columns.sensors, pa.string())
     order = np.argsort(-(alerts.evidence * alerts.raised)[rows], 1)[:, :NAMED].T
@@ -52,7 +52,9 @@ def alert_columns(
 def bearing_faults(
     model: TrainedModel, alerts: Alerts, lives: Lives, readings: np.ndarray
 ) -> list[str | None] | None:
-    """[histories] such as `outer race, 236 Hz`, where a fault's line is among the sensors that are raised."""
+    """[histories] the fault's name, such as `outer race, 236 Hz`, where its line is among the sensors that are
+    raised.
+    """
     channels, sensors = listed(model.layout.waveform), model.columns.sensors
     lines = {f"{channel}_{name}": order for channel in channels for order, name in FAULTS.items()}
     if not (indices := [index for index, name in enumerate(sensors) if name in lines]):
@@ -76,7 +78,7 @@ def rounded_times(model: TrainedModel, time: np.ndarray) -> np.ndarray:
 
 
 def _to_figures(values: np.ndarray) -> np.ndarray:
-    """Two of them, or the whole number."""
+    """The values rounded to two figures, or to the whole number."""
     scale = 10.0 ** np.maximum(1 - np.floor(np.log10(np.abs(values, dtype=float) + 1e-30)), 0)
     return np.asarray(np.round(values * scale) / scale)
 

@@ -77,7 +77,10 @@ def _lives(cutter: Cutter, rows: pa.Table) -> Lives:
 
 
 def _latest(model: TrainedModel, cutter: Cutter, rows: pa.Table, options: ScoringOptions) -> pa.Table:
-    """With no date, a frame that ends in the past is a question about that time, and not about tonight."""
+    """The row of each unit's current life.
+
+    With no date, a frame that ends in the past is a question about that time, and not about tonight.
+    """
     clock, night, newest = model.clock, cutter.night or Night.tonight(model.layout.timezone), None
     events = cutter.events
     if not cutter.night and (clock.has_dates or "_day" in rows.column_names):

@@ -39,7 +39,7 @@ class Explanation:
 
 
 def explain(model: TrainedModel, histories: Histories) -> Explanation:
-    """Of lives up to their last readings.
+    """The wear of lives at their last readings, and the sensors to blame.
 
     A sensor is blamed if wear shows, or if it sets the unit apart from the fleet; never one that has gone silent.
     """

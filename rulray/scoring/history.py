@@ -46,7 +46,7 @@ class History:
 
     @classmethod
     def of(cls, nights: list[pd.DataFrame], record: dict[str, Any], kind: str) -> History:
-        """`nights` are from `figures_of`, and `record` is that of the latest."""
+        """The history of some nights. `nights` are from `figures_of`, and `record` is that of the latest."""
         if "clock" in record:
             clock = from_record(Clock, record["clock"])
         else:
@@ -89,7 +89,10 @@ def kind_of_time(rows: pd.DataFrame) -> str:
 
 
 def thinned(dates: list[dt.date], most: int) -> list[dt.date]:
-    """At most about `most` of them, evenly spread, with the last. From night to night the choice hardly changes."""
+    """At most about `most` of the dates, evenly spread, with the last.
+
+    From night to night the choice hardly changes.
+    """
     if len(dates) <= most:
         return dates
     days = np.array([date.toordinal() for date in dates])

@@ -19,7 +19,7 @@ from rulray.scoring.health import health_columns
 from rulray.scoring.quantiles import quantile_columns
 from rulray.scoring.settled import Settled
 from rulray.scoring.status import status_columns
-from rulray.scoring.usage import Diary, Usage, date_columns
+from rulray.scoring.usage import DailyAges, Usage, date_columns
 
 VALUES_AT_ONCE = (
     50_000  # sensors' states; more would leave the CPU's cache, and fewer would pay for more calls
@@ -70,14 +70,17 @@ class Scored:
 
 
 def readings_at_once(model: TrainedModel) -> int:
-    """That each get an answer."""
+    """How many readings to answer in one batch."""
     return VALUES_AT_ONCE // len(model.columns.sensors)
 
 
 def score_latest(
     model: TrainedModel, lives: Lives, options: ScoringOptions, start: Settled | None = None
 ) -> list[Scored]:
-    """With a `start` for each of them, `lives` are the current ones of one part, and go on from there."""
+    """The row of each current life, in batches.
+
+    With a `start` for each of them, `lives` are the current ones of one part, and go on from there.
+    """
 
     def of_some(job: tuple[TrainedModel, Lives, slice]) -> Scored:
         part, current, some = job
@@ -132,7 +135,7 @@ def score_readings(
         "_duty": duty,
     }
     if model.clock.has_dates:
-        diary = Diary.up_to(model, lives, readings, now, start.diary if start else None)
+        diary = DailyAges.up_to(model, lives, readings, now, start.diary if start else None)
         usage = Usage.recent(model, lives.age[readings], duty, now, diary)
         stopped = pd.notna(lives.stopped_by[life])
         columns |= date_columns(usage, model.cap, figures, stopped & lives.current[life])

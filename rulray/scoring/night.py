@@ -25,13 +25,13 @@ from rulray.models.model import TrainedModel
 from rulray.readers.arrays import point_names
 from rulray.scoring.recent import ANCHORS, Recent
 from rulray.scoring.settled import Settled
-from rulray.scoring.usage import Diary
+from rulray.scoring.usage import DailyAges
 
 SETTLE_AFTER = 8  # readings a unit; until then the settled ones are not written again
 
 
-class Progress(NamedTuple):
-    """Of some units' current lives."""
+class Unsettled(NamedTuple):
+    """How far some units' current lives have settled."""
 
     lives: Lives  # their readings that have not settled, with their true ages
     start: Settled  # their states before those
@@ -39,7 +39,7 @@ class Progress(NamedTuple):
 
 
 def _after(lives: Lives, count: np.ndarray) -> Lives:
-    """Without the first `count` [lives] readings of each."""
+    """The lives without the first `count` [lives] readings of each."""
     rest = lives.lengths - count
     return lives.pieces(slice(None), ranges(lives.offsets[:-1] + count, rest), rest)
 
@@ -73,7 +73,7 @@ class BucketNight:
         life, slot = self._raw.acknowledgements(self.cutter.clock)
         return np.bincount(life, slot <= self.cutter.clock.slot(anchor)[life], len(anchor))
 
-    def anchors(self, progress: Progress) -> pd.DataFrame:
+    def anchors(self, progress: Unsettled) -> pd.DataFrame:
         values = progress.lives.began, progress.anchor, self._acknowledged_by(progress.anchor).astype(float)
         return pd.DataFrame(dict(zip(ANCHORS, values)), progress.lives.unit)
 
@@ -98,22 +98,25 @@ class BucketNight:
         return sorted(lost)
 
     @cached_property
-    def resumed(self) -> Progress:
+    def resumed(self) -> Unsettled:
         """Each life from its anchor, or from its beginning if the unit has been renewed since."""
         lives, tracker, old = self._raw, self.model.predictor.tracker, self._old_anchors
         assert tracker
         anchor = np.where(old.began.to_numpy() == lives.began, old.anchor.to_numpy(), np.nan)
-        unread = Settled(np.array([""], object), tracker.new(1), Diary.empty(self.model.clock, 1))
+        unread = Settled(np.array([""], object), tracker.new(1), DailyAges.empty(self.model.clock, 1))
         every, anchored = Settled.join([unread, *self.settled]), np.isfinite(anchor)
         index = (pd.Index(every.unit[1:]).get_indexer(lives.unit) + 1) * anchored
         start = replace(every.take(index), unit=lives.unit)
         done = np.bincount(lives.life, lives.time <= anchor[lives.life], len(lives)).astype(int)
         assert index[anchored].all()
         skipped = (start.state.life[:, kernel.AGE] - lives.age[lives.offsets[:-1] + done - 1]) * anchored
-        return Progress(_after(replace(lives, age=lives.age + skipped[lives.life]), done), start, anchor)
+        return Unsettled(_after(replace(lives, age=lives.age + skipped[lives.life]), done), start, anchor)
 
-    def advanced(self, slack: int, must_settle: bool) -> tuple[Progress, bool]:
-        """At least `slack` readings of each life stay raw. Also returns whether any more have settled."""
+    def advanced(self, slack: int, must_settle: bool) -> tuple[Unsettled, bool]:
+        """Settle the older readings into the state, if it is time to.
+
+        At least `slack` readings of each life stay raw. Also returns whether any more have settled.
+        """
         progress = self.resumed
         lives, start, anchor = progress
         count = np.maximum(lives.lengths - slack, 0) * ~self._restarted
@@ -122,11 +125,11 @@ class BucketNight:
         assert self.model.predictor.tracker
         last = (lives.offsets[:-1] + count - 1)[count > 0]
         state = self.model.predictor.tracker.advance(lives, last, start.state)
-        diary = Diary.up_to(self.model, lives, last, lives.time[last], start.diary)
+        diary = DailyAges.up_to(self.model, lives, last, lives.time[last], start.diary)
         start, anchor = start.take(np.arange(len(lives))), anchor.copy()  # `resumed` keeps its own
         for before, now in zip([*start.state, *start.diary, anchor], [*state, *diary, lives.time[last]]):
             before[count > 0] = now
-        return Progress(_after(lives, count), start, anchor), True
+        return Unsettled(_after(lives, count), start, anchor), True
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -146,7 +149,7 @@ class BucketNight:
         return whole
 
     def rows_since(self, anchor: np.ndarray) -> pa.Table:
-        """Those that stay raw, given each life's anchor."""
+        """The rows that stay raw, given each life's anchor."""
         whole = self._restarted
         cutter, lives, rows, (names, code, life) = self.cutter, self._raw, self.rows, self._units
         time, clock = rows["time"].to_numpy(), cutter.clock

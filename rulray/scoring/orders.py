@@ -16,7 +16,7 @@ MAY_BE_RENEWED = 0.5  # of a typical life
 
 
 def _plain(name: str) -> str:
-    """`p7` for `P-007`."""
+    """A name as it is compared: `p7` for `P-007`."""
     return "".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold()))
 
 
@@ -55,7 +55,7 @@ def check_orders(
 
 
 def mark_unordered(rows: pa.Table, model: TrainedModel) -> pa.Table:
-    """Of rows scored with no work orders, those long enough to hold a renewal, if the model's fleet had such."""
+    """With no work orders, flag the logs that are long enough to hold a renewal, if the model's fleet had such."""
     if not model.training.get("renewals"):
         return rows
     old = pc.indices_nonzero(pc.greater(rows["age"], MAY_BE_RENEWED * typical_life(model))).to_pylist()

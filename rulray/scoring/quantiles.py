@@ -14,7 +14,7 @@ Z95 = math.log(0.95 / 0.05)  # the logistic distribution's 95% point
 
 
 def quantile_columns(quantiles: np.ndarray) -> dict[str, np.ndarray]:
-    """From [rows, LEVELS]."""
+    """The table's columns for `quantiles` [rows, LEVELS]."""
     return dict(zip(QUANTILES, np.ascontiguousarray(quantiles.T, float)))
 
 

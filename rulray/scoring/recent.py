@@ -44,7 +44,7 @@ class Recent:
 
     @classmethod
     def from_bytes(cls, *contents: pa.Buffer) -> Recent:
-        """The rows of them all, with the anchors of the last."""
+        """Read what `to_bytes` wrote. The rows of them all, with the anchors of the last."""
         files = [pq.ParquetFile(pa.BufferReader(content)) for content in contents]
         anchors = pa.ipc.open_stream(files[-1].metadata.metadata[b"anchors"]).read_pandas().set_index("unit")
         return cls(

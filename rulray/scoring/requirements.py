@@ -18,7 +18,10 @@ from rulray.readers.vibration import FAULTS
 
 
 def require_records(model: TrainedModel, units: pa.Table | None, alarms: pa.Table | None) -> None:
-    """Without its alarms every unit would seem quiet. Without its facts a unit is only less well known."""
+    """Refuse facts or alarms that lack what the model was trained on.
+
+    Without its alarms every unit would seem quiet. Without its facts a unit is only less well known.
+    """
     covariates = model.predictor.covariates
     if covariates.alarms and alarms is None:
         raise RulrayError(
@@ -69,5 +72,5 @@ def remarks_on_records(
 
 
 def ongoing_limits(model: TrainedModel, own: tuple[Limit, ...] = ()) -> tuple[Limit, ...]:
-    """Those that cut lives in scoring: the model's, or else a fleet's `own`."""
+    """The limits that cut lives in scoring: the model's, or else a fleet's `own`."""
     return tuple(replace(limit, ongoing=True) for limit in model.limits) or own

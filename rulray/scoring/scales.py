@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # `forecast` publishes nights too, and should not wait for to
 
 
 def is_capped(model: TrainedModel) -> bool:
-    """Its cap was chosen, and is not just the end of what the data can support.
+    """Whether its cap was chosen, and is not just the end of what the data can support.
 
     Format 1, which kept no lifetimes, chose one by itself.
     """

@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from rulray.features.state import State
-from rulray.scoring.usage import Diary
+from rulray.scoring.usage import DailyAges
 
 
 @dataclass(frozen=True)
 class Settled:
-    """[lives]"""
+    """The state that each life's settled readings left. Arrays are [lives]."""
 
     unit: np.ndarray
     state: State
-    diary: Diary
+    diary: DailyAges
 
     @property
     def _arrays(self) -> list[np.ndarray]:
@@ -27,7 +27,7 @@ class Settled:
 
     @classmethod
     def _from_arrays(cls, arrays: Sequence[np.ndarray]) -> Settled:
-        return cls(arrays[0], State(*arrays[1:-2]), Diary(*arrays[-2:]))
+        return cls(arrays[0], State(*arrays[1:-2]), DailyAges(*arrays[-2:]))
 
     @classmethod
     def join(cls, pieces: Sequence[Settled]) -> Settled:

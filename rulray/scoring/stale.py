@@ -15,12 +15,15 @@ ZONES = 14 * DAY / 24  # how far a clock that names no zone can be from UTC
 
 
 def stale_after(clock: Clock) -> float:
-    """Days."""
+    """The days of silence after which a unit is stale."""
     return max(STALE_DAYS, STALE_STEPS * clock.step / DAY) if clock.has_dates else STALE_DAYS
 
 
 def newest_day(days: np.ndarray, clock: Clock) -> float:
-    """Where a log ends, from its times in days. One that lies in the future, or far from all others, is a slip."""
+    """The day on which a log ends, from its times in days.
+
+    One that lies in the future, or far from all others, is a slip.
+    """
     days = np.unique(days[days < Night.tonight().last_seen.day + 1])
     joined = days[1:][np.diff(days) <= stale_after(clock)]
     return float(joined[-1] if len(joined) else days[-1] if len(days) else np.nan)

@@ -24,7 +24,7 @@ SLACK_GROWS, SLACK_FADES = 4, 0.98  # after a night that needed such a search, a
 
 @dataclass(frozen=True)
 class StateFiles:
-    """Those of one bucket of units, or of one part of them. Paths are from the state's folder."""
+    """The state's files for one bucket of units, or for one part of them. Paths are from the state's folder."""
 
     recent: tuple[str, ...]  # oldest first; each after the first holds the rows that a night added
     settled: tuple[str, ...]
@@ -67,17 +67,23 @@ class StateRecord:
         return changed and f"{changed} {'changed' if changed in now.files else 'is gone'}"
 
     def buckets_for(self, tasks: int) -> int:
-        """Enough for so many tasks and for the state's size. A change costs a night more, so it is put off."""
+        """The number of buckets: enough for so many tasks and for the state's size.
+
+        A change costs a night more, so it is put off.
+        """
         needed = 2 ** math.ceil(math.log2(max(tasks, self.size / BUCKET_BYTES, 1)))
         return len(self.buckets) if needed <= len(self.buckets) <= 2 * needed else needed
 
     def files_of(self, bucket: int, buckets: int, part: int) -> list[StateFiles]:
-        """Those that hold the units of one of so many `buckets`; if there are more than before, others too."""
+        """The files that hold the units of one of so many `buckets`; if there are more than before, others too."""
         fewer = min(buckets, len(self.buckets))
         return [files[part] for files in self.buckets[bucket % fewer :: fewer]] if fewer else []
 
     def next_slack(self, clock: Clock, searched: bool) -> float:
-        """A plant whose rows or work orders come late gets a longer raw stretch, for as long as they do."""
+        """How many readings of each life to keep raw.
+
+        A plant whose rows or work orders come late gets a longer raw stretch, for as long as they do.
+        """
         least = max(RECENT, LATE_DAYS * DAY / clock.step * clock.has_dates)
         slack = max(least, self.slack * SLACK_FADES)
         return min(slack * SLACK_GROWS if searched else slack, max(least, 1e4))
@@ -88,7 +94,10 @@ class StateRecord:
         return {path for own in owns for path in (*own.recent, *own.settled)} | ({self.panel} - {""})
 
     def write(self, folder: Location, replaced: StateRecord | None) -> None:
-        """Also removes the files that only the replaced one had. Others may belong to a run that is still going."""
+        """Write this record, and remove the files that only the replaced one had.
+
+        Others may belong to a run that is still going.
+        """
         files, ours = {file.location.below(folder): file for file in folder.files()}, self.paths
         size = sum(file.size for path, file in files.items() if path in ours)
         (folder / RECORD).write_json(to_record(self) | {"size": size})

@@ -95,7 +95,7 @@ def _keys(rows: pa.Table) -> list[str]:
 
 
 def complete(rows: pa.Table, ranked: bool = True) -> pa.Table:
-    """`rows`, which has COLUMNS and any of the others, with all of them.
+    """The rows with every column of the table; they must have COLUMNS, and may have any of the others.
 
     They are in order of the unit's name, with unit 2 before unit 10, and then of the component.
     """
@@ -118,7 +118,7 @@ def complete(rows: pa.Table, ranked: bool = True) -> pa.Table:
 
 
 def _taken(rows: pa.Table, indices: np.ndarray) -> pa.Table:
-    """`take` would first copy each whole column into one piece."""
+    """`rows.take(indices)`, without first copying each whole column into one piece."""
     if len(indices) == len(rows):
         return rows.take(indices)
     chosen = np.zeros(len(rows), bool)
@@ -127,7 +127,10 @@ def _taken(rows: pa.Table, indices: np.ndarray) -> pa.Table:
 
 
 def _ranks(rows: pa.Table) -> pa.Array:
-    """Units that have a health but no RUL are ranked, the least healthy first. Equals share a rank."""
+    """Each row's `rank`.
+
+    Units that have a health but no RUL are ranked, the least healthy first. Equals share a rank.
+    """
     units = rows.select(
         [name for name in ("rul", "health", "stopped_by") if name in rows.column_names]
     ).to_pandas()
@@ -141,7 +144,7 @@ def frames(rows: pa.Table) -> Iterator[pd.DataFrame]:
 
 
 def summary(date: dt.date, rows: pa.Table) -> dict[str, Any]:
-    """Of a night's `complete` rows."""
+    """The counts of units, statuses and alerts in a night's `complete` rows."""
     changes = [pc.not_equal(rows[name][1:], rows[name][:-1]).to_numpy() for name in _keys(rows)]
     if not np.any(changes, 0).all():
         raise AssertionError("a unit has more than one row")

@@ -16,7 +16,10 @@ from rulray.scoring.orders import unlike
 
 
 def with_unread(rows: pa.Table, model: TrainedModel, cutter: Cutter, options: ScoringOptions) -> pa.Table:
-    """As of the newest of the scored `rows`. Only dates say how long such a unit has run."""
+    """The `rows`, and one for each unit that has only work orders, as of the newest of them.
+
+    Only dates say how long such a unit has run.
+    """
     if not (
         model.clock.has_dates and model.gives_rul and model.predictor.tracker and len(cutter.events.unit)
     ):

@@ -40,21 +40,29 @@ def _by_weekday(clock: Clock) -> bool:
     return clock.has_dates and bool(clock.idle_after or clock.meter) and clock.step <= DAY
 
 
-class Diary(NamedTuple):
+class DailyAges(NamedTuple):
     """Each history's age at the end of its latest days, the newest first; NaN before its life began."""
 
     day: np.ndarray  # [histories] the newest, since 1970
     age: np.ndarray  # [histories, DAYS], or no days at all where usage does not go by the weekday
 
     @classmethod
-    def empty(cls, clock: Clock, count: int) -> Diary:
+    def empty(cls, clock: Clock, count: int) -> DailyAges:
         return cls(np.zeros(count), np.full((count, DAYS if _by_weekday(clock) else 0), np.nan))
 
     @classmethod
     def up_to(
-        cls, model: TrainedModel, lives: Lives, readings: np.ndarray, now: np.ndarray, earlier: Diary | None
-    ) -> Diary:
-        """Up to the times `now`, at or after `readings` (indices). Each life may go on from an `earlier` diary."""
+        cls,
+        model: TrainedModel,
+        lives: Lives,
+        readings: np.ndarray,
+        now: np.ndarray,
+        earlier: DailyAges | None,
+    ) -> DailyAges:
+        """The diary up to the times `now`, at or after `readings` (indices).
+
+        Each life may go on from an `earlier` diary.
+        """
         clock, life = model.clock, lives.life_of(readings)
         if not _by_weekday(clock):
             return cls.empty(clock, len(readings))
@@ -70,7 +78,7 @@ class Diary(NamedTuple):
 
 @dataclass(frozen=True)
 class Usage:
-    """[rows, ...] in the unit of RUL."""
+    """How each unit is expected to run on each day. Arrays are [rows, ...] in the unit of RUL."""
 
     day: np.ndarray  # from which life is counted, since 1970
     rest: np.ndarray  # the use that is still to come on that day
@@ -78,9 +86,11 @@ class Usage:
 
     @classmethod
     def recent(
-        cls, model: TrainedModel, age: np.ndarray, duty: np.ndarray, now: np.ndarray, diary: Diary
+        cls, model: TrainedModel, age: np.ndarray, duty: np.ndarray, now: np.ndarray, diary: DailyAges
     ) -> Usage:
-        """Of units that have this `age` at the times `now`, and have run for the share `duty` of their lives."""
+        """The usage of units that have this `age` at the times `now`, and have run for the share `duty` of their
+        lives.
+        """
         clock, wall = model.clock, wall_time(model.clock, model.layout.timezone, now)
         day, pace = np.floor(wall / DAY), duty * DAY / clock.step
         rest, week = pace * (day + 1 - wall / DAY), np.repeat(pace[:, None], 7, 1)

@@ -47,7 +47,7 @@ def calibrate(
 
     @torch.enable_grad()
     def surprise(shared: tuple[Tensor, ...], some: slice) -> tuple[Tensor, ...]:
-        """Of a batch, and its gradients."""
+        """Minus the log-likelihood of a batch, and its gradients."""
         own = [tensor.detach().requires_grad_() for tensor in shared]
         below = pooled([each[some] for each in odds], *own)
         before, after = below.gather(1, edges[some]).T

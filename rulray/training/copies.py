@@ -18,7 +18,7 @@ OUTAGES = 0.4  # of the damaged lives; the others get a blank
 
 
 def stretched(lives: Lives, most: float, random: np.random.Generator) -> Lives:
-    """Each life takes up to exp(`most`) times as long, or as short."""
+    """Copies in which each life takes up to exp(`most`) times as long, or as short."""
     factor = np.exp(random.uniform(-most, most, len(lives)))
     return replace(
         lives, age=lives.age * factor[lives.life], after=lives.after * factor, entry=lives.entry * factor
@@ -31,7 +31,10 @@ def _keeping(lives: Lives, kept: np.ndarray) -> Lives:
 
 
 def from_mid_life(lives: Lives, typical: float, random: np.random.Generator) -> Lives:
-    """The start of each log is lost, and with it any life that ended by then. Some keep their true age."""
+    """Copies whose logs begin in mid-life.
+
+    The start of each log is lost, and with it any life that ended by then. Some keep their true age.
+    """
     kept = lives.age >= (random.uniform(0.05, LATEST_START, len(lives)) * typical)[lives.life]
     rest = _keeping(lives, kept)
     lost = rest.age[rest.offsets[:-1]]
@@ -42,11 +45,11 @@ def from_mid_life(lives: Lives, typical: float, random: np.random.Generator) -> 
 def damaged(
     lives: Lives, typical: float, sensors: tuple[str, ...], clock: Clock, random: np.random.Generator
 ) -> tuple[Lives, np.ndarray]:
-    """Each life gets one kind of fault, about once in a `typical` life. Also returns [readings] the use still to
-    come that outages hide from the age.
+    """Copies with a logger's faults.
 
-    A blank is a stretch without values, of one sensor, some or all. An outage is a stretch without readings, in
-    which the unit wore on.
+    Each life gets one kind of fault, about once in a `typical` life. Also returns [readings] the use still to come
+    that outages hide from the age. A blank is a stretch without values, of one sensor, some or all. An outage is a
+    stretch without readings, in which the unit wore on.
     """
     count, life, outage = len(lives), lives.life, random.random(len(lives)) < OUTAGES
     period = typical * random.uniform(0.7, 1.3, count)

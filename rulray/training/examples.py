@@ -36,7 +36,7 @@ MOST_WINDOW_VALUES = 100_000_000  # a long window leaves room for fewer examples
 
 @dataclass(frozen=True)
 class Examples:
-    """[examples]. Times are in steps."""
+    """Training examples; arrays are [examples]. Times are in steps."""
 
     inputs: np.ndarray  # [examples, columns]
     to_end: np.ndarray  # until the failure, or for a survivor until it was last seen
@@ -77,7 +77,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class Sampler:
-    """Each batch of lives is sampled by itself, at rates that suit the whole fleet."""
+    """Draws the examples. Each batch of lives is sampled by itself, at rates that suit the whole fleet."""
 
     config: TrainConfig  # with its defaults
     design: Design
@@ -89,7 +89,7 @@ class Sampler:
 
     @staticmethod
     def totals_for(lives: pd.DataFrame, life: float) -> tuple[float, float]:
-        """From a survey's lives, whose readings are taken to be evenly spaced."""
+        """The totals that set the rates, from a survey's lives, whose readings are taken to be evenly spaced."""
         nearest, steps = NEAREST * life + 1, lives.span - lives.after + 1
         extra = NEAR * life * np.log1p(steps / (lives.after + nearest - 0.5)) / steps
         return float(lives.readings[~lives.failed].sum()), float(
@@ -105,7 +105,7 @@ class Sampler:
 
     @cached_property
     def _copies(self) -> float:
-        """Of each life, on average."""
+        """The mean number of copies of each life."""
         return float(np.clip(COPIED_FAILURES / self.failures, 0.5, MOST_COPIES))
 
     @cached_property
@@ -117,7 +117,10 @@ class Sampler:
         return float(min(count, MOST_WINDOW_VALUES / len(layout.names)) if layout.window else count)
 
     def write(self, lives: Lives, folder: Location) -> list[Shard]:
-        """A shard is named for its first reading, so a task that runs twice writes the same files."""
+        """Write one batch's examples as a shard.
+
+        A shard is named for its first reading, so a task that runs twice writes the same files.
+        """
         lives = lives.select(~lives.blank & (self.folds.index.get_indexer(lives.unit) >= 0))
         shards = []
         for batch in (
@@ -135,7 +138,10 @@ class Sampler:
         return shards
 
     def _examples(self, lives: Lives, random: np.random.Generator) -> Iterator[Examples]:
-        """Those of lives as they were logged come first, and depend on no setting, so trials are judged alike."""
+        """Yields the examples of each kind.
+
+        Those of lives as they were logged come first, and depend on no setting, so trials are judged alike.
+        """
         config, sensors = self.config, self.tracker.scaler.columns.sensors
         logged = max(1 / (1 + self._copies), FEWEST_LOGGED)
         yield self._drawn(lives, LOGGED, logged * self._count, random)
@@ -160,7 +166,7 @@ class Sampler:
         random: np.random.Generator,
         hidden: np.ndarray | None = None,
     ) -> Examples:
-        """Evenly spaced, as many as would make `count` of the whole fleet. `hidden` use is still to come."""
+        """Evenly spaced examples, as many as would make `count` of the whole fleet. `hidden` use is still to come."""
         chance = np.minimum(count * self._interest(lives), 1)
         taken = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + random.random()), prepend=0) > 0)
         layout, life = self.design.layout, lives.life[taken]

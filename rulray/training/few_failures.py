@@ -32,5 +32,8 @@ def references(task: Task, without_fold: int = NEVER) -> References:
 
 
 def expected_weight(task: Task) -> float:
-    """A network that starts from a base has learnt from another fleet's failures too."""
+    """The pretrained network's share before any unit is judged.
+
+    A network that starts from a base has learnt from another fleet's failures too.
+    """
     return float(np.interp(task.failures, FAILURES, WEIGHTS)) / (2 if task.base else 1)

@@ -61,7 +61,7 @@ def _unpacked(stored: str) -> np.ndarray:
 
 
 def was_trained_on(lives: Lives, scaler: Scaler, training: dict[str, Any]) -> np.ndarray:
-    """[lives], given a model's record of training."""
+    """[lives] whether each was trained on, given a model's record of training."""
     stored = training["fingerprints"]
     if isinstance(stored, str):
         prints, life = _fingerprints(lives, scaler)

@@ -34,7 +34,7 @@ SHOWN = 1000  # held-out answers, for the report
 def finish(
     task: Task, checkpoint: Checkpoint | None, trees: list[RiskTrees] | None = None
 ) -> tuple[Ensemble, dict[str, Any]]:
-    """With its record of training. There is no `checkpoint` unless the task has a network."""
+    """The calibrated ensemble, with its record of training. There is no `checkpoint` unless the task has a network."""
     lives, sampled = task.lives, pd.concat(shard.lives for shard in task.shards)
     age_curve, scale = AgeCurve.of_lives(lives), task.tracker.clock.units_per_step
     record = task.notes | {
@@ -81,7 +81,7 @@ def finish(
 
 
 def _by_age(task: Task, ensemble: Ensemble) -> Ensemble:
-    """A few failures that do not speak of wear give only a rate."""
+    """The ensemble for a fleet whose sensors get no say. A few failures that do not speak of wear give only a rate."""
     lives, at_random = task.lives, task.failures < FEWEST_UNITS and not wears_out(task.lives)
     return replace(
         ensemble,
@@ -93,7 +93,7 @@ def _by_age(task: Task, ensemble: Ensemble) -> Ensemble:
 
 
 def trees_for(task: Task) -> list[RiskTrees] | None:
-    """Those that leave out the even folds, the odd folds and none. They need nothing of the network."""
+    """The trees that leave out the even folds, the odd folds and none. They need nothing of the network."""
     if not task.uses_trees:
         return None
     folds = list(range(task.design.shape.members))
@@ -144,9 +144,10 @@ def _calibration(task: Task, held_out: HeldOut, units: int) -> Calibration:
 
 
 def _judged(task: Task, ensemble: Ensemble, held_out: HeldOut) -> tuple[Ensemble, dict[str, Any]]:
-    """Calibrated, with what the held-out units say of it. The sensors get no say unless they have earned it.
+    """The ensemble, calibrated, and what the held-out units say of it.
 
-    Their rival is the better of the age curve and a constant rate of failure.
+    The sensors get no say unless they have earned it. Their rival is the better of the age curve and a constant rate
+    of failure.
     """
     design, lives, logged = task.design, task.lives, held_out.examples.kind == LOGGED
     units, examples = lives.unit[lives.failed & (lives.fold >= 0)].nunique(), held_out.examples[logged]
@@ -184,7 +185,7 @@ def _judged(task: Task, ensemble: Ensemble, held_out: HeldOut) -> tuple[Ensemble
 
     scale, unit = task.tracker.clock.units_per_step, task.tracker.clock.unit_name
     error, by_age = (scale * _rmse(outcomes, answers[name], design.cap) for name in (chosen, AGE))
-    figures = verdicts.Figures(error, by_age, unit)
+    figures = verdicts.HeldOutFigures(error, by_age, unit)
     if are_rare(task.failures, len(lives)):
         horizon = usual_horizon_of(scale * design.life, scale, task.cap)
         risk = answers[chosen].chance_before(horizon / task.cap + design.step)
@@ -203,7 +204,7 @@ def _judged(task: Task, ensemble: Ensemble, held_out: HeldOut) -> tuple[Ensemble
 
 
 def _rmse(outcomes: Outcomes, curve: Curve, cap: float) -> float:
-    """In steps, as far ahead as units stayed in view."""
+    """The error of the mean life left, in steps, as far ahead as units stayed in view."""
     reach = outcomes.reach(cap)
     beyond = (1 - (curve.below[:, 1:] + curve.below[:, :-1]) / 2) @ np.diff(
         np.maximum(curve.edges, reach / cap)

@@ -39,7 +39,7 @@ def assign_folds(lives: pd.DataFrame, folds: int, seed: int) -> pd.Series:
 
 
 def ensemble_folds(lives: pd.DataFrame, members: int, seed: int) -> pd.Series:
-    """Member m holds out fold m. Three or more share out all units; fewer hold out a fifth each."""
+    """Each unit's fold. Member m holds out fold m. Three or more share out all units; fewer hold out a fifth each."""
     folds = assign_folds(lives, members if members >= 3 else 5, seed)
     if len(failed := lives.unit[lives.failed].unique()) < 2:  # then only the survivors can be held out
         return folds.mask(folds.index.isin(failed) | (not len(failed)) | (members == 1), ALWAYS)
@@ -47,5 +47,5 @@ def ensemble_folds(lives: pd.DataFrame, members: int, seed: int) -> pd.Series:
 
 
 def is_trained_on(fold: pd.Series, members: int) -> pd.Series:
-    """By at least one member."""
+    """Whether at least one member learns from each unit."""
     return (fold == ALWAYS) | ((fold >= 0) & (members > 1))

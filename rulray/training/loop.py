@@ -149,7 +149,7 @@ class Training:
         }
 
     def _errors(self) -> dict[str, float]:
-        """Of the network alone. One that keeps its best round goes back to that after the last."""
+        """The errors of the network alone. One that keeps its best round goes back to that after the last."""
         design, errors = self.task.design, {}
         for name, groups in self._watched.items():
             outcomes = Examples.join([own for _, own in groups]).outcomes()
@@ -167,7 +167,10 @@ class Training:
 
     @torch.no_grad()
     def _settle_norms(self, random: np.random.Generator) -> None:
-        """Batch norm has learnt the spread of values under dropout, which predictions never have."""
+        """Measure batch norm's statistics again, without dropout.
+
+        Batch norm has learnt the spread of values under dropout, which predictions never have.
+        """
         self.network.eval()
         norms = [norm for norm in self._norms if norm.weight.requires_grad]
         for norm in norms:
@@ -181,7 +184,10 @@ class Training:
         return Checkpoint(self.network.state_dict(), self._best, self.learn.state_dict(), list(self.history))
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        """Another number of workers takes another number of steps, so the run goes on from the same share."""
+        """Go on from a checkpoint.
+
+        Another number of workers takes another number of steps, so the run goes on from the same share.
+        """
         self.network.load_state_dict(checkpoint.network)
         self.learn.load_state_dict(checkpoint.optimizer)
         self._best, self.history, last = checkpoint.best, list(checkpoint.history), checkpoint.history[-1]

@@ -39,7 +39,7 @@ LONG = 4.0  # times the slow mean's lag: a false alarm counts anew after each su
 
 
 def sampled_units(lives: pd.DataFrame, sensors: int) -> pd.Index:
-    """Of a survey's lives, as many whole units as are worth their time."""
+    """The names of as many of a survey's units as are worth their time."""
     readings = lives.groupby("unit").readings.sum()
     readings = readings.iloc[np.argsort([stable_hash(name) for name in readings.index])]
     fitting = (readings.cumsum() <= min(MOST_READINGS, MOST_VALUES / sensors)).sum()
@@ -51,9 +51,10 @@ def year_in_steps(clock: Clock) -> float:
 
 
 def fit_normal(tracker: Tracker, lives: Lives, false_alarms: float, rising: Collection[str] = ()) -> Normal:
-    """Each fold is judged by what was learnt from the others, which gives the threshold.
+    """The model of normal behaviour.
 
-    A fall in one of the `rising` sensors is no fault.
+    Each fold is judged by what was learnt from the others, which gives the threshold. A fall in one of the `rising`
+    sensors is no fault.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy warns of sensors with no values at all
@@ -197,7 +198,10 @@ def _robust_ridge(x: np.ndarray, y: np.ndarray, life: np.ndarray, fold: np.ndarr
 
 
 def _noise(away: np.ndarray, lives: Lives) -> np.ndarray:
-    """[sensors] from one reading to the next. For a sensor that mostly rests, it goes by its small changes."""
+    """[sensors] the usual change from one reading to the next.
+
+    For a sensor that mostly rests, it goes by its small changes.
+    """
     changes = np.abs(np.diff(away, axis=0))[lives.position[1:] > 0]
     if not len(changes):
         return np.ones(away.shape[1])
@@ -244,7 +248,10 @@ class _Scatter:
         return np.asarray(~_faults(evidence, self.lives.offsets, 2 * self.lags[0]))
 
     def scales(self, without: int = -1) -> np.ndarray:
-        """[2, sensors]. Brief excursions that many units have are usual too."""
+        """[2, sensors] the usual scatter of the fast and the slow mean.
+
+        Brief excursions that many units have are usual too.
+        """
         counted = self._sound & (self.fold != without)[:, None]
         peaks = np.maximum.reduceat(np.abs(self.deviations) * counted, self.lives.offsets[:-1], 1)
         peaks = peaks[:, np.unique(self.lives.life[self.fold != without])]
@@ -274,7 +281,7 @@ def _faults(evidence: np.ndarray, offsets: np.ndarray, brief: float) -> np.ndarr
 
 @compiled
 def _false_alarms(evidence: np.ndarray, offsets: np.ndarray, threshold: float, long: float) -> int:
-    """As `watch` would raise them. One that stands counts again after each `long` readings."""
+    """The number of alerts that `watch` would raise. One that stands counts again after each `long` readings."""
     count, standing = 0, np.zeros(evidence.shape[1], np.bool_)
     for life in range(len(offsets) - 1):
         standing[:], counted = False, -np.inf

@@ -44,7 +44,10 @@ class Space:
 
     @classmethod
     def of(cls, base: TrainConfig, search: dict[str, Any], life: float) -> Space:
-        """`life` is the median life in readings. A setting that the user fixed is not searched by default."""
+        """The space to search.
+
+        `life` is the median life in readings. A setting that the user fixed is not searched by default.
+        """
         check_search(search)
         # A windowed network's cost grows with its window; the default one's does not.
         longest = min(round(life / 2), 256) if spec_of(base.model).windowed else round(1.3 * life)

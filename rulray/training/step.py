@@ -14,7 +14,7 @@ LARGEST_GRADIENT = 2.0
 
 
 class Batch(NamedTuple):
-    """[members, batch, ...], each member with its own examples."""
+    """One step's examples [members, batch, ...], each member with its own."""
 
     prepared: Tensor
     to_end: Tensor  # steps, up to the cap

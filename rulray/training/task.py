@@ -32,7 +32,7 @@ SMALL, CHANNELS, BATCH_SIZE, STEPS = 200, 24, 128, 1600
 
 @dataclass(frozen=True)
 class Task:
-    """Of one fleet, or of one part of its machines."""
+    """All that is needed to train on one fleet, or on one part of its machines."""
 
     given: TrainConfig
     config: TrainConfig  # with every setting that the network or the data decides
@@ -54,7 +54,10 @@ class Task:
         cls, given: TrainConfig, lives: pd.DataFrame, tracker: Tracker, covariates: Covariates,
         sensors: tuple[int, ...], cap: float,
     ) -> Task:  # fmt: skip
-        """`sensors` are the indices of those that the estimators read, and `cap` is in steps."""
+        """The task for a survey's lives.
+
+        `sensors` are the indices of those that the estimators read, and `cap` is in steps.
+        """
         span, failed = lives.span.to_numpy(), lives.failed.to_numpy()
         life, size = max(median_life(span, failed), 1.0), max(failed.sum() / SMALL, 1)
         density = max((lives.readings - 1).sum(), 1) / max(span.sum(), 1.0)
@@ -79,7 +82,7 @@ class Task:
         return cls(given, config, design, replace(tracker, filters=filters), lives)
 
     def bare(self) -> Ensemble:
-        """With no estimator yet."""
+        """The ensemble with no estimator yet."""
         return Ensemble(self.design, replace(self.tracker, normal=self.normal), by_facts=self.by_facts)
 
     def sampler(self) -> Sampler:
@@ -90,7 +93,10 @@ class Task:
         )
 
     def steps(self, workers: int = 1) -> int:
-        """By default the failures set the length: a network that trains long on few only learns them by heart."""
+        """How many steps to train.
+
+        By default the failures set the length: a network that trains long on few only learns them by heart.
+        """
         if self.config.steps or self.config.epochs:
             return self.config.steps or self.config["epochs"] * self.steps_per_epoch(workers)
         # More workers mean larger batches, but a network needs a certain number of steps all the same.
@@ -106,7 +112,9 @@ class Task:
 
     @property
     def judged_failures(self) -> int:
-        """As many as are worth their time in checking a model and in setting the few numbers of its calibration."""
+        """How many failures are worth their time in checking a model and in setting the few numbers of its
+        calibration.
+        """
         return round(min(self.failures, MANY_FAILURES * (self.failures / MANY_FAILURES) ** 0.2))
 
     @cached_property
@@ -115,7 +123,7 @@ class Task:
 
     @property
     def holds_out(self) -> bool:
-        """Some failure can be judged by what was learnt from another."""
+        """Whether some failure can be judged by what was learnt from another."""
         folds = self.lives.fold[self.lives.failed]
         return bool(folds.nunique() > 1 and (folds >= 0).any())
 
@@ -126,7 +134,10 @@ class Task:
 
     @property
     def uses_trees(self) -> bool:
-        """Where many lives have failed, and most do, they add nothing to the network."""
+        """Whether boosted trees join the network.
+
+        Where many lives have failed, and most do, they add nothing to the network.
+        """
         rare = self.failures < max(ENOUGH_FAILURES, len(self.lives) / 2)
         return rare and self.has_network and not self.design.spec.windowed
 
@@ -137,7 +148,7 @@ class Task:
 
     @property
     def cap(self) -> float:
-        """In the clock's unit of RUL."""
+        """The cap in the clock's unit of RUL."""
         return round(self.design.cap * self.tracker.clock.units_per_step, 9)
 
     def examples(self) -> Examples:
@@ -150,7 +161,7 @@ class Task:
         return Examples.join([shard[np.flatnonzero(shard.kind != skipping)[::every]] for shard in shards])
 
     def network(self) -> Network:
-        """As training begins."""
+        """The network as training begins."""
         torch.manual_seed(self.config.seed)
         network, some = self.design.network(), self.about(SCALE_EXAMPLES)
         network.fit_scales(

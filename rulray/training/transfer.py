@@ -40,8 +40,11 @@ def finetune_settings(base: TrainedModel, given: TrainConfig) -> TrainConfig:
 
 
 def adapt_scaler(base: Scaler, new: Scaler, sample: Lives) -> Scaler:
-    """`new` was fitted to the new fleet. Where the base knows a condition and a sensor's level in it, the
-    base's scaling stays: it rests on more units, and it is what the network learnt."""
+    """The scaler for fine-tuning.
+
+    `new` was fitted to the new fleet. Where the base knows a condition and a sensor's level in it, the base's scaling
+    stays: it rests on more units, and it is what the network learnt.
+    """
     shared = _shared(base, new)
     if not shared:
         raise RulrayError(
@@ -118,7 +121,10 @@ def _is_head(name: str) -> bool:
 
 
 def stretch_from(base: Ensemble, life: float) -> float:
-    """A few lives say little of their typical length, so the base's scales change only for a clear difference."""
+    """How many times as long the new lives are as the base's.
+
+    A few lives say little of their typical length, so the base's scales change only for a clear difference.
+    """
     return life / base.life if abs(np.log(life / base.life)) > np.log(SAME_LIFE) else 1.0
 
 

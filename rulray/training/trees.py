@@ -77,7 +77,7 @@ def fit_risk_trees(task: Task, left_out: list[list[int]]) -> list[RiskTrees]:
 
 
 def fit_modes(task: Task) -> Modes | None:
-    """How far to believe the trees is chosen on lives that they were fitted without."""
+    """The estimator of failure modes. How far to believe the trees is chosen on lives that they were fitted without."""
     lives = pd.concat(shard.lives for shard in task.shards)
     logged = lives["mode"][lives.failed & (lives["mode"] != "")]
     if logged.empty:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Budget:
+class SearchBudget:
     trials: int | None
     minutes: float | None = None
 
@@ -111,7 +111,9 @@ def importance(table: pd.DataFrame, names: list[str]) -> dict[str, float]:
 
 
 def verdict(defaults: list[float], winner: list[float]) -> dict[str, Any]:
-    """From fresh seeds of both, since the winner's own trial was picked partly for its luck."""
+    """Whether the search gained, from fresh seeds of both, since the winner's own trial was picked partly for its
+    luck.
+    """
     gain = float(np.mean(defaults) - np.mean(winner))
     noise = float(np.sqrt((np.var(defaults, ddof=1) + np.var(winner, ddof=1)) / 2))
     better = gain > 2 * noise

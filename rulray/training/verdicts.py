@@ -12,8 +12,8 @@ from rulray.models.judge import Gain, catches_in_words
 NEVER_FAILED = "Too few failures of this part are on record, so it gets a health and no RUL."
 
 
-class Figures(NamedTuple):
-    """Of held-out units. The last two are there only where failures are rare."""
+class HeldOutFigures(NamedTuple):
+    """How a model did on held-out units. The last two are there only where failures are rare."""
 
     rmse: float | None = None
     rmse_by_age: float | None = None
@@ -30,23 +30,23 @@ class Figures(NamedTuple):
         )
 
 
-UNMEASURED = Figures()
+UNMEASURED = HeldOutFigures()
 
 
 def _verdict(
-    text: str, helps: bool | None = None, figures: Figures = UNMEASURED, gain: Gain | None = None
+    text: str, helps: bool | None = None, figures: HeldOutFigures = UNMEASURED, gain: Gain | None = None
 ) -> dict[str, Any]:
     shown = {name: value for name, value in figures._asdict().items() if name != "unit"}
     return {"text": text, "sensors_help": helps, **shown, "log_loss_gain": gain.share if gain else None}
 
 
-def checked(gain: Gain, figures: Figures) -> dict[str, Any]:
+def checked(gain: Gain, figures: HeldOutFigures) -> dict[str, Any]:
     opening = "The sensors help." if gain.is_clear else "The sensors may help, but it could still be luck."
     text = f"{opening} {figures} The error in the chance of failure (log loss) is {gain.share:.0%} lower with them."
     return _verdict(text, gain.is_clear, figures, gain)
 
 
-def fallen_back(basis: str, figures: Figures = UNMEASURED, gain: Gain | None = None) -> dict[str, Any]:
+def fallen_back(basis: str, figures: HeldOutFigures = UNMEASURED, gain: Gain | None = None) -> dict[str, Any]:
     rival = "age alone" if basis == AGE else "the fleet's rate of failure, which is the same for every unit"
     text = (
         f"The sensors add nothing that shows on held-out units. This model therefore answers from {rival}. "
@@ -62,7 +62,7 @@ def without_sensors(facts: list[str]) -> dict[str, Any]:
     )
 
 
-def rough(figures: Figures) -> dict[str, Any]:
+def rough(figures: HeldOutFigures) -> dict[str, Any]:
     text = (
         f"{figures} With so few failures that is only a rough check, and a fault unlike these may come with less "
         "warning."
@@ -87,6 +87,6 @@ def of_parts(verdicts: dict[str, dict[str, Any]], with_rul: set[str]) -> dict[st
 
     lines = (f"{name}: {own['text'] if name in with_rul else NEVER_FAILED}" for name, own in verdicts.items())
     helps = any(own["sensors_help"] for own in verdicts.values())
-    return _verdict("\n".join(lines), helps, Figures(joint("rmse"), joint("rmse_by_age"))) | {
+    return _verdict("\n".join(lines), helps, HeldOutFigures(joint("rmse"), joint("rmse_by_age"))) | {
         "components": verdicts
     }

@@ -3,7 +3,7 @@ import pytest
 
 from rulray.forecasting.crossing import Threshold, time_until
 from rulray.forecasting.grid import Grid, Series
-from rulray.forecasting.outlook import Request, look_ahead
+from rulray.forecasting.outlook import ForecastRequest, look_ahead
 from rulray.forecasting.settings import ForecastSettings
 
 LIFE = np.arange(1, 201) / 200
@@ -21,7 +21,7 @@ def noise(count, seed=0):
 
 def rul(values, limit, side="above", horizon=300, **flags):
     """The forecast, the soonest and the latest."""
-    request = Request(ForecastSettings(horizon, **flags).towards_limit())
+    request = ForecastRequest(ForecastSettings(horizon, **flags).towards_limit())
     return time_until(look_ahead(Series(values, Grid("number", 1.0)), request), Threshold(limit, side))[0][:3]
 
 

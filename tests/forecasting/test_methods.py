@@ -13,7 +13,7 @@ from rulray.forecasting.backtest import backtest, origins
 from rulray.forecasting.diagnosis import diagnose
 from rulray.forecasting.grid import Grid, Series
 from rulray.forecasting.methods import run_method
-from rulray.forecasting.outlook import Request, look_ahead
+from rulray.forecasting.outlook import ForecastRequest, look_ahead
 from rulray.forecasting.settings import ForecastSettings
 from rulray.forecasting.structure import find_season
 from rulray.forecasting.transforms import Steps, Transform
@@ -38,7 +38,7 @@ def waves(count, season=6):
 
 def outlook(values, horizon, holdout=False, **flags):
     series = Series(values, Grid("number", 1.0, len(values)))
-    return look_ahead(series, Request(ForecastSettings(horizon, **flags), holdout=holdout))
+    return look_ahead(series, ForecastRequest(ForecastSettings(horizon, **flags), holdout=holdout))
 
 
 def test_worked_values():

@@ -6,7 +6,7 @@ import pytest
 from rulray.core.errors import RulrayError
 from rulray.core.storage import Location
 from rulray.forecasting.methods import run_method
-from rulray.forecasting.saved import Base, SavedNetwork
+from rulray.forecasting.saved import BaseNetwork, SavedNetwork
 from rulray.forecasting.settings import ForecastSettings
 
 STEPS = np.arange(86)
@@ -36,7 +36,7 @@ def test_a_reloaded_network_gives_the_same_forecast(trained, tmp_path):
     trained.network.save(Location(tmp_path))
     network = SavedNetwork.load(Location(tmp_path))
     settings = network.settings(ForecastSettings(6, epochs=0))
-    again = run_method(TRUTH[:80], settings, Base(network, new_head=False))
+    again = run_method(TRUTH[:80], settings, BaseNetwork(network, new_head=False))
     assert (again.forecast.tolist(), again.high.tolist()) == (
         trained.forecast.tolist(),
         trained.high.tolist(),
@@ -47,7 +47,7 @@ def test_a_reloaded_network_gives_the_same_forecast(trained, tmp_path):
 def test_a_new_head_fits_another_series_and_a_frozen_body_stays(trained, freeze):
     other = 500 * TRUTH[::-1] ** 0.5
     settings = replace(SMALL, strategy="direct", epochs=150)
-    path = run_method(other[:80], settings, Base(trained.network, freeze))
+    path = run_method(other[:80], settings, BaseNetwork(trained.network, freeze))
     assert path.forecast == pytest.approx(other[80:], rel=0.05)
     body = [name for name in trained.network.weights if name.startswith("body")]
     assert all(np.array_equal(path.network.weights[n], trained.network.weights[n]) for n in body) == freeze

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.forecasting import load
-from rulray.forecasting.outlook import Request, look_ahead
+from rulray.forecasting.outlook import ForecastRequest, look_ahead
 from rulray.forecasting.settings import ForecastSettings
 
 pytestmark = pytest.mark.skipif("RULRAY_DATA" not in os.environ, reason="RULRAY_DATA names no data folder")
@@ -12,7 +12,9 @@ pytestmark = pytest.mark.skipif("RULRAY_DATA" not in os.environ, reason="RULRAY_
 
 def airline_mape(method, **flags):
     series = load(Path(os.environ["RULRAY_DATA"]), "airline-passengers")
-    return look_ahead(series, Request(ForecastSettings(12, method, **flags), holdout=True)).holdout.mape
+    return look_ahead(
+        series, ForecastRequest(ForecastSettings(12, method, **flags), holdout=True)
+    ).holdout.mape
 
 
 def test_auto_is_within_four_percent_on_the_last_year():

@@ -19,11 +19,11 @@ class SmoothedAges:
     rate: float  # the hazard per step beyond that
 
     def outlived(self, age: np.ndarray) -> np.ndarray:
-        """From 0 to 1, as a unit outlives every life of the training fleet."""
+        """A weight that goes from 0 to 1 as a unit outlives every life of the training fleet."""
         return np.clip(5 * (age / self.longest - 1), 0, 1)
 
     def curve(self, age: np.ndarray, edges: np.ndarray, cap: float) -> Curve:
-        """For units that have reached each `age`. It and the `cap` are in steps."""
+        """The curves of units that have reached each `age`. It and the `cap` are in steps."""
 
         def hazard(at: np.ndarray) -> np.ndarray:
             place = np.minimum(at / self.longest, 1) * POINTS

@@ -29,7 +29,7 @@ def chance_of(odds: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Members:
-    """Of the same readings, with times as shares of the cap."""
+    """What each estimator says of the same readings, with times as shares of the cap."""
 
     network: Curve
     by_age: Curve
@@ -43,7 +43,10 @@ class Members:
         return [*curves, self.risk[:, None], np.ones((1, 1))]
 
     def points(self) -> np.ndarray:
-        """[readings, 2 + companions]. Age has the less say the nearer the sensors show failure to be."""
+        """Each estimator's life left [readings, 2 + companions].
+
+        Age has the less say the nearer the sensors show failure to be.
+        """
         network, by_age = self.network.point, self.by_age.point
         say = np.minimum(network / np.maximum(by_age, 1e-9), 1)
         return np.column_stack([network, network + say * (by_age - network), self.lives])
@@ -77,7 +80,7 @@ class PooledCalibration:
         return regimes(doubt)[:, :, None] * stages[:, None]
 
     def curve(self, members: Members, step: float) -> Curve:
-        """`step` is a share of the cap."""
+        """The calibrated curve. `step` is a share of the cap."""
         odds, edges = self.pooled(members), members.network.edges
         if self.blend is not None:
             point = self.blended(members)

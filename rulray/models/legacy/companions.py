@@ -36,12 +36,18 @@ def columns(summary: Summary, groups: tuple[str, ...], chosen: np.ndarray | None
 
 
 def doubts(summary: Summary, outlived: np.ndarray) -> np.ndarray:
-    """[readings, DOUBTS]. A unit that has `outlived` the training fleet is as doubtful as one with blanks."""
+    """How doubtful each history is [readings, DOUBTS].
+
+    A unit that has `outlived` the training fleet is as doubtful as one with blanks.
+    """
     return np.column_stack([np.maximum(summary["blanks"][:, 0], outlived), summary["outages"][:, 0]])
 
 
 def divisor(summary: Summary, by_age: bool) -> np.ndarray:
-    """Trees cannot answer beyond what they saw, but life as a multiple of age carries over to longer lives."""
+    """What the trees' answer is a multiple of.
+
+    Trees cannot answer beyond what they saw, but life as a multiple of age carries over to longer lives.
+    """
     return summary["age_now"][:, 0] + 1 if by_age else np.ones(len(summary["age_now"]))
 
 
@@ -64,7 +70,7 @@ class Trees:
 
 @dataclass(frozen=True)
 class LifeTrees(Trees):
-    """They give the square root of the life left, so that errors near failure count too."""
+    """Trees that give the square root of the life left, so that errors near failure count too."""
 
     by_age: bool
 

@@ -21,7 +21,7 @@ from rulray.models.predictor import MOSTLY, UNKNOWN_RUN, UNKNOWN_SHARE, Faults, 
 
 @dataclass(frozen=True)
 class StoredHistories:
-    """Wear is known only at each life's last reading."""
+    """Histories as a model of format 1 or 2 reads them. Wear is known only at each life's last reading."""
 
     stack: Any  # the `Stack` that made it
     lives: Lives

@@ -130,7 +130,10 @@ class FeatureSet:
         return max(values // (self.positions * self.widths(sensors)[0]), 1)
 
     def series(self, z: np.ndarray, lives: Lives, gap: np.ndarray, context: np.ndarray) -> Sums:
-        """`z` is [sensors, readings], with NaN where missing, and `context` [channels, readings]."""
+        """The running sums of these readings.
+
+        `z` is [sensors, readings], with NaN where missing, and `context` [channels, readings].
+        """
         filled = carried(z, lives.position, self.carry)
         if self.smoothing < 1:
             filled = smooth(filled, lives.position, self.smoothing)

@@ -18,7 +18,7 @@ MARKERS = np.array([-99999, -32768, -32767, -9999, -999, -99, -1, 999, 9999, 327
 
 @dataclass(frozen=True)
 class StoredLimits:
-    """[sensors]; levels and steps are z-scores."""
+    """What each sensor can plausibly read. Arrays are [sensors]; levels and steps are z-scores."""
 
     seen: Array  # [2, sensors] the extremes of the training fleet, without its own bad values
     bounds: Array  # [2, sensors] beyond which a value is impossible

@@ -22,7 +22,7 @@ class ModeTrees:
         return {"age_now", *(self.trees.groups if self.trees else ())}
 
     def chances(self, summary: Summary) -> np.ndarray:
-        """[readings, modes]"""
+        """[readings, modes] the chance of each way of failing."""
         none = np.zeros((len(summary["age_now"]), len(self.names)))
         return self.tempered(self.trees.predict(summary) if self.trees else none)
 

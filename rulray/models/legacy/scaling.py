@@ -20,7 +20,7 @@ GRID = 2.0**10  # values were rounded to this
 
 
 class Scaled(NamedTuple):
-    """[sensors, readings]"""
+    """Readings after scaling and cleaning. Arrays are [sensors, readings]."""
 
     z: np.ndarray  # what the model sees
     flags: np.ndarray
@@ -35,7 +35,7 @@ class RankedFact(Fact):
     quantiles: tuple[float, ...] = ()  # of a number, among the training units
 
     def channels(self, values: np.ndarray) -> np.ndarray:
-        """[channels, units]; 0 where it is unknown."""
+        """The fact as input channels [channels, units]; 0 where it is unknown."""
         if self.levels:
             return np.asarray(values == np.arange(len(self.levels))[:, None])
         knots, index = np.unique(self.quantiles, return_inverse=True)

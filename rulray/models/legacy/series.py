@@ -34,7 +34,7 @@ def carried(z: np.ndarray, position: np.ndarray, most: float = np.inf) -> np.nda
 
 
 def _running(values: Tensor, dtype: torch.dtype) -> Tensor:
-    """[readings + 1, rows] from [rows, readings]."""
+    """The running sums [readings + 1, rows] of `values` [rows, readings]."""
     sums = values.new_zeros(len(values), values.shape[1] + 1, dtype=dtype)
     torch.cumsum(values, 1, dtype=dtype, out=sums[:, 1:])
     return sums.T
@@ -50,7 +50,7 @@ def _rows(table: Tensor, index: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Sums:
-    """The mean of any run of readings costs two look-ups."""
+    """Running sums of the readings. The mean of any run of readings costs two look-ups."""
 
     sums: Tensor  # [readings + 1, sensors] float64, of the values that were read
     age: Tensor  # [readings] steps
@@ -66,7 +66,10 @@ class Sums:
     def of(
         cls, z: np.ndarray, filled: np.ndarray, lives: Lives, gap: np.ndarray, context: np.ndarray
     ) -> Sums:
-        """`z` is [sensors, readings] with NaN where missing, and `filled` the same without."""
+        """The running sums of these readings.
+
+        `z` is [sensors, readings] with NaN where missing, and `filled` the same without.
+        """
         holes = np.zeros(z.shape[1], bool) if filled is z else np.isnan(z).any(0)
         sums = torch.empty(len(z), z.shape[1] + 1, dtype=torch.float64)
         sums[:, 0], sums[:, 1:] = 0, torch.from_numpy(z)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rulray.core.stored import Record, from_record
 from rulray.models.legacy.stack import Stack
-from rulray.models.model import Description, TrainedModel
+from rulray.models.model import ModelDescription, TrainedModel
 from rulray.models.pretrained.weights import PREFIX, network_of
 
 
@@ -28,7 +28,7 @@ def open_model(record: Record, version: int, weights: dict[str, Tensor]) -> Trai
         own = network if training.get("uses_network", not parts) else None
         stack = replace(stack, network=own, pretrained=pretrained, lifetimes=training.get("lifetimes"))
         stack = replace(stack, wear_at_failure=training["wear_at_failure"])
-        return TrainedModel(**vars(from_record(Description, described)), predictor=stack, parts=parts)
+        return TrainedModel(**vars(from_record(ModelDescription, described)), predictor=stack, parts=parts)
 
     return model(record, {name: model(part, {}) for name, part in record.get("parts", {}).items()})
 

@@ -25,7 +25,8 @@ _SPANS = _spans()
 
 
 def _baseline_and_moves(views: Views, histories: Levels) -> tuple[Tensor, Tensor]:
-    """[fleets, histories, sensors], and [..., RECENT, sensors] from there to each recent window.
+    """Each baseline [fleets, histories, sensors], and the moves [..., RECENT, sensors] from there to each recent
+    window.
 
     A sensor that was not read has moved as the others say, as far as they know, and otherwise stays where it was.
     """
@@ -42,7 +43,7 @@ def _baseline_and_moves(views: Views, histories: Levels) -> tuple[Tensor, Tensor
 
 
 def _track(moved: Tensor, baseline: Tensor) -> Tensor:
-    """[..., views, _TRACK] from `moved` [..., views, RECENT] and `baseline` [..., views]."""
+    """The inputs [..., views, _TRACK] that describe `moved` [..., views, RECENT] and `baseline` [..., views]."""
     spans = moved @ _SPANS.to(moved).T
     levels = baseline[..., None] + spans[..., :2] - 1
     return squash(

@@ -41,8 +41,8 @@ _ROUGHNESS = _roughness()
 
 
 @dataclass(frozen=True)
-class Lifeset:
-    """The failed lives come first."""
+class ReferenceLives:
+    """The lives that the network compares with. The failed lives come first."""
 
     means: Tensor  # [fleets, lives, stages, sensors]
     span: Tensor  # [fleets, lives]; 0 for a place that no life fills
@@ -52,14 +52,17 @@ class Lifeset:
 
 
 def typical_life(span: Tensor, failed: Tensor) -> Tensor:
-    """[...] from [..., lives]. The first lives to fail are short ones, so those that outlived them count too."""
+    """A typical length [...] of the lives [..., lives].
+
+    The first lives to fail are short ones, so those that outlived them count too.
+    """
     logs = span.clamp(min=1).log()
     counted = failed | (logs > (logs * failed).sum(-1, keepdim=True) / failed.sum(-1, keepdim=True))
     return ((logs * counted).sum(-1) / counted.sum(-1)).exp()
 
 
 def count_survivors(span: Tensor) -> Tensor:
-    """[..., AGES] from the spans [..., lives] of those that did not fail."""
+    """[..., AGES] how many outlasted each age, from the spans [..., lives] of those that did not fail."""
     return (span[..., None] > AGES.to(span)).sum(-2).float()
 
 
@@ -112,7 +115,7 @@ def _to_one(views: Tensor, moves: Tensor) -> Tensor:
     return views / (views * moves).sum(1, keepdim=True).clamp(min=1e-9)
 
 
-def views_of(context: Lifeset) -> Views:
+def views_of(context: ReferenceLives) -> Views:
     failures, span, sensors = context.failures, context.span, context.means.shape[-1]
     shown = (span > 0).float()
     phases = _PHASES.to(span) @ context.means

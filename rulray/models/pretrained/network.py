@@ -15,7 +15,7 @@ NEAR = 0.04  # below this, the scale of time is even; beyond, logarithmic
 
 
 class GatedBlock(nn.Module):
-    """Gated, since much of the job is to multiply: a distance by a pace, an opinion by its trust."""
+    """A residual layer. Gated, since much of the job is to multiply: a distance by a pace, an opinion by its trust."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -28,7 +28,10 @@ class GatedBlock(nn.Module):
 
 
 class Round(nn.Module):
-    """Each reference learns what is believed of the history, and the history hears those that fit it."""
+    """One exchange between a history and the reference lives.
+
+    Each reference learns what is believed of the history, and the history hears those that fit it.
+    """
 
     heads = 4
 
@@ -69,7 +72,7 @@ class PretrainedNetwork(nn.Module):
         return fleet[:, None], self.reference(lives[:, None, : views.span.shape[1]])
 
     def forward(self, context: tuple[Tensor, Tensor], history: Tensor, pairs: Tensor) -> Tensor:
-        """[fleets, histories, 3 * COMPONENTS]"""
+        """[fleets, histories, 3 * COMPONENTS] the mixture that `chance_alive` reads."""
         history, pairs = self.first(self.history(history) + context[0]), self.pair(pairs) + context[1]
         for round_ in self.rounds:
             history, pairs = round_(history, pairs)

@@ -11,7 +11,7 @@ import torch
 from rulray.core.stored import Array
 from rulray.features.inputs import InputLayout
 from rulray.models.pretrained.comparison import compare
-from rulray.models.pretrained.context import Lifeset, Views, count_survivors, typical_life, views_of
+from rulray.models.pretrained.context import ReferenceLives, Views, count_survivors, typical_life, views_of
 from rulray.models.pretrained.network import PretrainedNetwork, chance_alive
 from rulray.models.pretrained.windows import STAGES, Levels, levels_of
 
@@ -20,7 +20,10 @@ BATCH = 1024  # readings
 
 
 def life_means(z: np.ndarray, age: np.ndarray, span: float) -> np.ndarray:
-    """[stages, sensors] from one life's `z` [sensors, readings]. Gaps are bridged; a sensor never read is NaN."""
+    """The mean of each stage [stages, sensors] of one life's `z` [sensors, readings].
+
+    Gaps are bridged; a sensor never read is NaN.
+    """
     edges = STAGES.double().numpy() * (span + 1)
     means = np.full((len(edges) - 1, len(z)), np.nan)
     for sensor, values in enumerate(z):
@@ -45,7 +48,10 @@ class References:
 
     @classmethod
     def of(cls, means: np.ndarray, span: np.ndarray, failures: int, censored: np.ndarray) -> References:
-        """`means` are those of `life_means`, and `censored` the spans of all lives that have not failed."""
+        """The references from some lives.
+
+        `means` are those of `life_means`, and `censored` the spans of all lives that have not failed.
+        """
         spans = torch.from_numpy(np.append(span[:failures], censored) + 1)
         typical = typical_life(spans, torch.arange(len(spans)) < failures)
         read = ~np.isnan(means)
@@ -64,7 +70,7 @@ class References:
             torch.tensor(values, dtype=torch.float32)[None]
             for values in (self.means, self.span / self.typical, self.typical, self.survivors)
         )
-        return views_of(Lifeset(means, span, self.failures, typical, survivors))
+        return views_of(ReferenceLives(means, span, self.failures, typical, survivors))
 
     @torch.inference_mode()
     def answer(self, network: PretrainedNetwork, levels: Levels, ahead: np.ndarray) -> np.ndarray:

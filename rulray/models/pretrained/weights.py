@@ -15,7 +15,7 @@ PREFIX = "pretrained/"  # before their names in a saved model
 
 
 def as_stored(network: PretrainedNetwork) -> dict[str, Tensor]:
-    """In half precision, in which a network that was made from stored weights loses nothing."""
+    """The weights in half precision, in which a network that was made from stored weights loses nothing."""
     return {name: weight.half().cpu().contiguous() for name, weight in network.state_dict().items()}
 
 

@@ -24,10 +24,11 @@ class Levels(NamedTuple):
 
 
 def levels_of(means: Tensor, baseline: Tensor, unread: Tensor, age: Tensor, lags: Tensor) -> Levels:
-    """Each recent window gets the exponential mean that reaches as far back as the window's middle.
+    """The mean of each window, from a state's means.
 
-    `means` are [fleets, histories, filters, sensors], with `lags` [fleets, filters]. The `baseline` and the time
-    for which a sensor has gone `unread` are [fleets, histories, sensors], and NaN if it was never read.
+    Each recent window gets the exponential mean that reaches as far back as the window's middle. `means` are [fleets,
+    histories, filters, sensors], with `lags` [fleets, filters]. The `baseline` and the time for which a sensor has
+    gone `unread` are [fleets, histories, sensors], and NaN if it was never read.
     """
     rungs = lags.shape[1] - 1
     place = ((_NEAR + RECENT / 2) / lags[:, :1]).log() / (lags[:, -1:] / lags[:, :1]).log() * rungs

@@ -14,15 +14,15 @@ UNITS_AT_ONCE = 512  # their curves then stay in the CPU's cache
 
 
 @dataclass(frozen=True)
-class Outlook:
+class SurvivalCurves:
     """Straight lines between knots [units, knots]. The last knot is the cap, beyond which no failure is known of."""
 
     times: np.ndarray
     chances: np.ndarray  # of having failed by then
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> Outlook:
-        """From rows of a RUL table."""
+    def of(cls, rows: pd.DataFrame) -> SurvivalCurves:
+        """The curves of some rows of a RUL table."""
         cap, levels = rows.cap.to_numpy(float)[:, None], np.array([0, *LEVELS, 1])
         times = np.hstack([np.zeros_like(cap), np.minimum(rows[list(QUANTILES)].to_numpy(float), cap), cap])
         # From the last level that is reached before the cap, the line goes on as it came, to the next at most.
