@@ -19,7 +19,7 @@ CAUSES = AGE, SENSORS, WORK_ORDER, LOST_DATA, NEW_MODEL = (
 )
 WORDS = dict(zip(CAUSES, ("age", "its sensors", "a work order", "faults in its data", "a new model")))
 LEAST = 0.005  # of a risk, for a cause to be named
-MOST_NAMED = 3  # sensors
+MOST_NAMED, OTHERS = 3, "other sensors"
 
 
 def with_causes(
@@ -88,7 +88,7 @@ def _shares(
 
 
 def _in_words(shares: pd.DataFrame) -> pd.Series:
-    """For each change, a text such as `heat +31 points; age +4 points`, with the largest cause first."""
+    """For each change, a text such as `heat +31 points; age +4 points`, from the largest cause down."""
     shares = shares.iloc[np.argsort(-shares.share.abs().to_numpy(), kind="stable")]
     of_sensor = shares.cause == SENSORS
     rank = of_sensor.groupby(level=0).cumsum()
@@ -96,9 +96,11 @@ def _in_words(shares: pd.DataFrame) -> pd.Series:
         of_sensor & (rank > 1) & ((rank > MOST_NAMED) | (shares.share.abs() < LEAST) | (shares.name == ""))
     )
     named = of_sensor & (shares.name != "")
-    words = shares.cause.map(WORDS).mask(named, shares.name).mask(minor, "other sensors")
+    words = shares.cause.map(WORDS).mask(named, shares.name).mask(minor, OTHERS)
     totals = shares.share.groupby([shares.index, words], sort=False).sum()
-    told = {index: list[str]() for index in shares.index}
-    for (index, source), share in totals[totals.abs() >= LEAST].sort_values(key=abs, ascending=False).items():
+    told, large = {index: list[str]() for index in shares.index}, totals[totals.abs() >= LEAST]
+    for (index, source), share in sorted(
+        large.items(), key=lambda item: (item[0][1] == OTHERS, -abs(item[1]))
+    ):
         told[index].append(f"{source} {100 * share:+.0f} points")
     return pd.Series({index: "; ".join(texts) for index, texts in told.items()}, dtype="str")

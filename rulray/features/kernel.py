@@ -107,7 +107,7 @@ def advance(
     `asked` are rising indices. Unless they are empty, `measured` and `flagged` [sensors, readings] get each plain
     z-score, NaN where absent, and its flags, and `traced` [3, readings, sensors] the trace of `watch.watch`.
     """
-    longest, sensors = np.diff(readings.offsets).max(), len(readings.raw)
+    longest, sensors = (readings.offsets[1:] - readings.offsets[:-1]).max(), len(readings.raw)
     elapsed, zeros, frozen = (
         np.empty(longest, np.float32),
         np.empty(longest, np.int32),

@@ -37,8 +37,8 @@ class FleetReport:
     name: str
     model: TrainedModel
     night: dt.date
-    # The RUL table, most at risk first, with each row's `label`, `risk`, `attention` and `wanted`, and the plan's
-    # `action`, `urgent`, `service_in` and `service_date`.
+    # The RUL table, most at risk first, with each row's `label`, `risk`, `attention`, `silent` and `wanted`, and
+    # the plan's `action`, `urgent`, `service_in` and `service_date`.
     rows: pd.DataFrame
     alarm: AlarmRule
 
@@ -158,6 +158,7 @@ class FleetReport:
                 atLeast=rows.at_least,
                 openEnded=rows.rul_high >= model.cap * (1 - 1e-6),
                 attention=rows.attention,
+                silent=rows.silent,
             )
         )
         units = {

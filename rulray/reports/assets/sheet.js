@@ -2,7 +2,7 @@
 const MOST_PRINTED = 50;
 
 function printedSheet() {
-  const all = [...U.name.keys()].filter((i) => !stateOf(i).stopped_by), isSilent = (i) => stateOf(i).status.includes("stale") && !stateOf(i).urgent;
+  const all = [...U.name.keys()].filter((i) => !stateOf(i).stopped_by), isSilent = (i) => stateOf(i).silent && !stateOf(i).urgent;
   const due = all.filter((i) => !isSilent(i) && (stateOf(i).attention || stateOf(i).alert || isFlagged(i) || stateOf(i).action === "no_room"));
   const listed = (items, most, words = (i) => U.name[i]) => items.slice(0, most).map(words).join(", ") + (items.length > most ? `, and ${number(items.length - most)} more` : "");
   const line = (title, words) => el("p", {}, el("b", {}, `${title}: `), words);
