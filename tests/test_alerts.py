@@ -110,6 +110,22 @@ def test_a_running_total_is_judged_by_its_pace(normal):
     assert rows.alert_reason.item().startswith("starts gains ")
 
 
+def test_a_counter_that_was_high_from_the_start_lowers_health_and_alerts_only_when_it_moves():
+    unit, day = np.divmod(np.arange(40 * 200), 200)
+    errors = 20.0 * (unit < 8) + 20 * np.isin(unit, [7, 8]) * (day >= 150)
+    heat = np.random.default_rng(0).normal(30, 1, len(day))
+    readings = pd.DataFrame({"unit": unit, "time": day, "errors": errors, "heat": heat})
+    rows = rulray.train(readings).predict(readings)
+    assert rows.unit[rows.alert].tolist() == ["7", "8"]
+    assert rows.health[:7].max() < 0.5 < rows.health[9:].min()
+
+
+def test_the_fleets_level_does_not_make_a_count_seem_finer_than_it_is(data):
+    model = rulray.train(pd.read_parquet(data / "fleets/drives/readings.parquet"))
+    noise = model.normal.scales[:, 0, model.columns.sensors.index("attribute5")]
+    assert noise == pytest.approx([0.5, 0.5])  # half of one count, in the fleet and alone
+
+
 def test_the_budget_sets_how_often_sound_machines_are_raised():
     rows, random = plant(40), np.random.default_rng(1)
     rows["bearing"] += pd.Series(random.standard_t(3, len(rows))).ewm(com=5).mean()

@@ -102,5 +102,6 @@ def _in_words(shares: pd.DataFrame) -> pd.Series:
     for (index, source), share in sorted(
         large.items(), key=lambda item: (item[0][1] == OTHERS, -abs(item[1]))
     ):
-        told[index].append(f"{source} {100 * share:+.0f} points")
+        points = round(100 * share)
+        told[index].append(f"{source} {points:+} point{'' if abs(points) == 1 else 's'}")
     return pd.Series({index: "; ".join(texts) for index, texts in told.items()}, dtype="str")

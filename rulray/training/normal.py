@@ -100,8 +100,11 @@ def _fit(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
         np.inf,
     )
 
+    # Taking off the fleet's level would make a sensor that moves in rare whole steps seem to have fine ones.
+    coarse = _noise(away, lives) * _resting(np.diff(away, axis=0)[lives.position[1:] > 0])
+
     def scatter(shared: np.ndarray | float) -> _Scatter:
-        noise = _noise(away - shared, lives)
+        noise = np.maximum(_noise(away - shared, lives), coarse)
         rough = replace(tracker, normal=replace(normal, scales=normal.scales * noise))
         return _Scatter(
             rough.measure(lives, normal.in_lanes(expected + shared)).trace[1:], noise, lives, fold, lags
