@@ -96,7 +96,7 @@ def watch(
         rises = where(alert > 0, away > alert, _exceeds(away, near, drift, far, rules.threshold))
         alert, faulty = where(stands, where(rises, RAISED, alert), 0), load(flags, i) > 0
         # A counter that was high from the start lowers the health, and is news only when it moves on.
-        alert = where(new & stands, away + rules.threshold * near, alert)
+        alert = where(new & stands, away + rules.threshold * far, alert)
         muted = where(faulty, where(muted > 0, SOUND_AFTER, -SOUND_AFTER), muted - within(muted, 1))
         if context.acknowledged[first + i]:
             seen = most(most(away, drift), where(read, abs(x - offset), 0))
