@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulray.decisions.causes import AGE, LEAST, LOST_DATA, SENSORS, WORK_ORDER
+from rulray.core.threads import in_threads
+from rulray.decisions.causes import AGE, LOST_DATA, SENSORS, WORK_ORDER
 from rulray.decisions.changes import compare, risk_within
 from rulray.decisions.track_record import AlarmRule
 from rulray.features import kernel
@@ -23,6 +24,7 @@ from rulray.scoring.quantiles import QUANTILES, quantile_columns
 from rulray.scoring.table import complete
 
 OTHER_INPUTS = {"": AGE, "gaps in its log": LOST_DATA, "its alarms": SENSORS}  # each group's name and cause
+WORTH_SPLITTING = 0.2  # of the threshold, since a split costs two answers for each sensor
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,14 @@ class LastNight:
 
     def _listed(self, rows: pa.Table) -> pd.DataFrame | None:
         """The unit, component and earlier age of each row that is a change, and whose risk has moved."""
-        risky = pc.less(rows[QUANTILES[np.searchsorted(LEVELS, LEAST)]], self.alarm.horizon)
+        least = WORTH_SPLITTING * self.alarm.threshold
+        risky = pc.less(rows[QUANTILES[max((least >= LEVELS).sum() - 1, 0)]], self.alarm.horizon)
         if not len(rows := rows.filter(risky)):
             return None
         memory = self.memory.filter(pc.is_in(self.memory["unit"], rows["unit"].combine_chunks())).to_pandas()
         frame = complete(rows, ranked=False).to_pandas()
         listed = compare(frame, memory, self.alarm.horizon, self.alarm.threshold)[0]
-        listed = listed[(listed.risk - listed.previous_risk).abs() >= LEAST]
+        listed = listed[(listed.risk - listed.previous_risk).abs() >= least]
         if listed.empty:
             return None
         keys = [name for name in ("unit", "component") if name in listed]
@@ -127,11 +130,16 @@ def _swapped(risks: _Risks, then: np.ndarray, now: np.ndarray, groups: np.ndarra
     count = groups.max() + 1
     turn = np.stack([np.arange(count), -np.arange(count) % count])  # [orders, groups]
     is_new = turn[:, None, groups] < np.arange(count + 1)[:, None]  # [orders, steps, inputs]
-    size, shares = max(ANSWERS_AT_ONCE // count, 1), []
-    for first in range(0, len(now), size):
-        mixed = np.where(
-            is_new, now[first : first + size, None, None], then[first : first + size, None, None]
-        )
-        steps = np.diff(risks(mixed.reshape(-1, len(groups))).reshape(mixed.shape[:-1]))
-        shares.append(np.take_along_axis(steps, turn[None], 2).mean(1))
-    return np.concatenate(shares)
+    # Both orders begin and end alike, and a group that has not changed makes no step.
+    mixes, of_step = np.unique(
+        (is_new & (then != now).any(0)).reshape(-1, len(groups)), axis=0, return_inverse=True
+    )
+    size = max(2 * ANSWERS_AT_ONCE // len(mixes), 1)
+
+    def of_some(first: int) -> np.ndarray:
+        mixed = np.where(mixes, now[first : first + size, None], then[first : first + size, None])
+        each = risks(mixed.reshape(-1, len(groups))).reshape(mixed.shape[:-1])
+        steps = np.diff(each[:, of_step.reshape(is_new.shape[:-1])])
+        return np.asarray(np.take_along_axis(steps, turn[None], 2).mean(1))
+
+    return np.concatenate(list(in_threads(of_some, range(0, len(now), size))))
