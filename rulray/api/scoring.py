@@ -24,7 +24,8 @@ from rulray.pipelines import nightly as nights
 from rulray.pipelines import score as scoring
 from rulray.pipelines.importing import names_in, with_limits
 from rulray.pipelines.opening import Data, Day, Limits, Place, as_date, open_readings, scratch_folder
-from rulray.pipelines.publishing import last_night, publish
+from rulray.pipelines.publishing import publish
+from rulray.pipelines.score import last_night
 from rulray.readers.events import Orders
 from rulray.scoring import table as tables
 from rulray.scoring.latest import ScoringOptions

@@ -36,7 +36,9 @@ class Normal:
     centre: Array  # [sensors]
     weights: Array  # [terms, sensors]; no rows if the settings explain nothing
     follows: Array  # [sensors] how far from the centre the fleet can move it; 0 if it goes its own way
-    rests: Array  # [sensors] 1 if it mostly stays at the centre, as a count of errors does; it has no offset
+    # [sensors] 1 or `watch.MAY_START_HIGH` if it mostly stays at the centre, as a count of errors does. It then has
+    # no offset.
+    rests: Array
     totals: Array  # [sensors] 1 if it adds up, as a count of starts does; it is judged by its gain in a step
     falls: Array  # [sensors] 1 if a fall counts as a rise does, and 0 if only a rise counts
     scales: Array  # [2, 3, sensors] the usual scatter, in the fleet and alone, of a reading and of each mean

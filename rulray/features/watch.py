@@ -31,6 +31,7 @@ SPIKE = (
 )
 CLEARS_AT = 0.5  # of the threshold
 WORSE = 1.5  # times the deviation that was acknowledged
+MAY_START_HIGH = 2  # as RESTS, for a counter that many units have above its rest from their first reading
 SOUND_AFTER = 10  # readings
 
 
@@ -96,7 +97,9 @@ def watch(
         rises = where(alert > 0, away > alert, _exceeds(away, near, drift, far, rules.threshold))
         alert, faulty = where(stands, where(rises, RAISED, alert), 0), load(flags, i) > 0
         # A counter that was high from the start lowers the health, and is news only when it moves on.
-        alert = where(new & stands, away + rules.threshold * far, alert)
+        alert = where(
+            new & stands & (load(fixed, RESTS) == MAY_START_HIGH), away + rules.threshold * far, alert
+        )
         muted = where(faulty, where(muted > 0, SOUND_AFTER, -SOUND_AFTER), muted - within(muted, 1))
         if context.acknowledged[first + i]:
             seen = most(most(away, drift), where(read, abs(x - offset), 0))

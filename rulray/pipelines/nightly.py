@@ -28,8 +28,8 @@ from rulray.fleet.pieces import Piece, Reader
 from rulray.fleet.rows import stable_hash
 from rulray.fleet.source import Fleet
 from rulray.pipelines.lives import check_found
-from rulray.pipelines.publishing import last_night, publish
-from rulray.pipelines.score import Scorer, conclude, for_scoring, panels_of, score
+from rulray.pipelines.publishing import publish
+from rulray.pipelines.score import Scorer, conclude, for_scoring, last_night, panels_of, score
 from rulray.scoring.latest import Scored, score_latest
 from rulray.scoring.night import SETTLE_AFTER, BucketNight, Unsettled
 from rulray.scoring.recent import Recent

@@ -18,16 +18,12 @@ from rulray.core.plain import plain
 from rulray.core.sheets import without_formulas
 from rulray.core.spilling import mapped, spilled
 from rulray.core.storage import Content, Location
-from rulray.decisions.attribution import LastNight
 from rulray.decisions.causes import with_causes
 from rulray.decisions.changes import CHANGES, compare, riskiest_first
 from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.fleet.source import Fleet
-from rulray.models.model import TrainedModel
 from rulray.pipelines.audit import horizon_of, running_figures
 from rulray.scoring import table as tables
-from rulray.scoring.latest import ScoringOptions
-from rulray.scoring.scales import usual_horizon
 
 
 def publish(
@@ -78,15 +74,6 @@ def rows_before(table: Location, night: dt.date | None, listed: pd.DataFrame) ->
         if night and len(listed):
             return tables.open_night(table, night, pa.array(listed.unit.unique(), pa.string()))[0]
     return None
-
-
-def last_night(
-    table: Location, date: dt.date, model: TrainedModel, options: ScoringOptions
-) -> LastNight | None:
-    """What the scoring of `date` needs of the table's night before, if there is one."""
-    alarm = AlarmRule(options.horizon or usual_horizon(model), check_threshold(options.threshold))
-    memory = memory_before(table, date, alarm) if model.gives_rul else None
-    return LastNight(memory, alarm) if memory else None
 
 
 def memory_before(table: Location, date: dt.date, alarm: AlarmRule) -> pa.Table | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import logging
 import time
 from collections.abc import Sequence
@@ -14,8 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulray.core.errors import some
+from rulray.core.storage import Location
 from rulray.core.stored import to_record
 from rulray.decisions.attribution import LastNight
+from rulray.decisions.track_record import AlarmRule, check_threshold
 from rulray.engine.data import map_rows
 from rulray.features.peers import Panel
 from rulray.features.state import State
@@ -23,10 +26,11 @@ from rulray.fleet.lives import Lives
 from rulray.fleet.source import Fleet
 from rulray.models.model import TrainedModel
 from rulray.pipelines.lives import map_lives
+from rulray.pipelines.publishing import memory_before
 from rulray.scoring.latest import Scored, ScoringOptions, score_latest
 from rulray.scoring.orders import check_orders, mark_unordered
 from rulray.scoring.requirements import ongoing_limits, remarks_on_records
-from rulray.scoring.scales import time_scale, typical_life
+from rulray.scoring.scales import time_scale, typical_life, usual_horizon
 from rulray.scoring.stale import mark_stale
 from rulray.scoring.table import complete
 from rulray.scoring.unread import with_unread
@@ -66,6 +70,15 @@ class ScoredNight(NamedTuple):
 def for_scoring(model: TrainedModel, fleet: Fleet) -> Fleet:
     """The fleet with the model's limits, so that its lives end as those in training did."""
     return replace(fleet, limits=ongoing_limits(model, fleet.limits))
+
+
+def last_night(
+    table: Location, date: dt.date, model: TrainedModel, options: ScoringOptions
+) -> LastNight | None:
+    """What the scoring of `date` needs of the table's night before, if there is one."""
+    alarm = AlarmRule(options.horizon or usual_horizon(model), check_threshold(options.threshold))
+    memory = memory_before(table, date, alarm) if model.gives_rul else None
+    return LastNight(memory, alarm) if memory else None
 
 
 def score(scorer: Scorer, fleet: Fleet) -> ScoredNight:

@@ -31,6 +31,7 @@ EXPLAINS, SHARES = (
     0.6,
 )  # of the variance, at most, that the settings and the fleet must leave in order to count
 RESTING = 0.6  # of the readings
+OFTEN = 0.02  # of the lives
 FALLS = 0.01  # for each rise, at most, of a total that is sometimes set back
 STRAYS, FAR, GROSS = 2.0, 6.0, 12.0  # times the scale
 SPARE = 50  # times fewer false alarms than the budget, which is what plain noise may give
@@ -87,11 +88,12 @@ def _fit(tracker: Tracker, lives: Lives, false_alarms: float) -> Normal:
     lags = max(FAST * span, 2.0), max(SLOW * span, 8.0)
     slot = max(min(span / SLOTS * clock.step, DAY), clock.step)
     rests, ones = _resting(away), np.ones((2, 3, len(centre)))
+    starts_high = (np.abs(away[lives.offsets[:-1]]) > 0).mean(0) > OFTEN
     normal = Normal(
         centre + middle,
         weights,
         0 * centre,
-        1.0 * rests,
+        rests * np.where(starts_high, watch.MAY_START_HIGH, 1.0),
         1.0 * totals,
         1 + 0 * centre,
         ones,
